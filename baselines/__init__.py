@@ -1,0 +1,1 @@
+"""The methods that NOFLITE is compared with, one a file."""

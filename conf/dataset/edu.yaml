@@ -1,0 +1,4 @@
+defaults:
+  - override /family@_global_.family: edu
+
+_target_: noflite.datasets.edu.EDU

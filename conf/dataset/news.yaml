@@ -1,0 +1,4 @@
+defaults:
+  - override /family@_global_.family: news
+
+_target_: noflite.datasets.news.News

@@ -1,0 +1,27 @@
+# The paper's settings for IHDP. Those for other data sets are under settings/.
+_target_: noflite.models.noflite.Noflite
+metalearner: T
+hidden: 16
+balancer_layers: 2
+encoder_layers: 3
+prior_layers: 2
+prior: normal
+df: 5.0
+flow: sigmoidal
+flow_layers: 0
+flow_units: 4
+conditioning: x
+conditioner_layers: 2
+conditioner_width: 16
+mmd: 1.0
+l1: 1.0e-3
+l2: 5.0e-4
+noise_x: 0.0
+noise_y: 0.5
+truncation: 1.0e-3
+standardize: false
+lr: 5.0e-4
+anneal: false
+batch_size: 128
+steps: 5000
+compile: true

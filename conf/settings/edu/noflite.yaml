@@ -1,0 +1,10 @@
+hidden: 25
+balancer_layers: 1
+encoder_layers: 0
+flow_layers: 4
+mmd: 0.01
+l1: 0.0
+l2: 1.0e-3
+noise_y: 0.1
+truncation: 1.0e-2
+batch_size: 512

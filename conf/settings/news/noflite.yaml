@@ -1,0 +1,14 @@
+hidden: 32
+balancer_layers: 3
+encoder_layers: 0
+prior_layers: 3
+flow_layers: 1
+flow_units: 2
+conditioner_layers: 1
+conditioner_width: 32
+mmd: 0.01
+l1: 5.0e-4
+l2: 5.0e-3
+noise_x: 1.0
+truncation: 1.0e-2
+steps: 10000

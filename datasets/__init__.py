@@ -1,0 +1,1 @@
+"""Benchmark data sets, one a file, and the fetching of their files."""

@@ -1,0 +1,49 @@
+"""EDU: Zhou, Carson and Carlson (2022). The files have no public URL, so they must be placed by hand."""
+
+from functools import cached_property
+
+import numpy as np
+
+from noflite.arrays import Array
+from noflite.benchmark import Dataset, Protocol, Replication, Source, Truth
+from noflite.distributions import Exponential, Law, Normal, difference
+from noflite.observed import Observed
+
+from .fetching import File, fetch_all
+
+PROTOCOL = Protocol(threshold=1.0, published=True)
+_ORIGINS = ("the authors of CCN (https://openreview.net/forum?id=q1Fey9feu7)",)
+_FILES = [File(f"edu/edu_{part}.npy", _ORIGINS) for part in ("train", "test")]
+
+
+def true_law(mu0: Array, mu1: Array, s: Array) -> Law:
+    """Noise of size (2 - S) / 2: normal under control and exponential under treatment. mu1 includes its mean."""
+    size = (2 - s) / 2
+    return difference(Exponential(mu1 - size, size), Normal(mu0, size))
+
+
+class EDU(Dataset):
+    """Each file is (rows, 39, 10): y, y0, y1, t, mu0, mu1, S and 32 covariates, for each replication."""
+
+    protocol = PROTOCOL
+
+    def __len__(self) -> int:
+        return 10
+
+    def fetch(self, replications: list[int], *, download: bool = True) -> dict[str, Source]:
+        return fetch_all(_FILES, download=download)
+
+    def load(self, replication: int) -> Replication:
+        train, test = (part[:, :, replication] for part in self._parts)
+        truth = Truth(test[:, 1], test[:, 2], true_law(test[:, 4], test[:, 5], test[:, 6]))
+        return Replication(Observed.checked(train[:, 7:], train[:, 0], train[:, 3]), test[:, 7:], truth)
+
+    @cached_property
+    def _parts(self) -> list[Array]:
+        parts = []
+        for file in _FILES:
+            with file.reading() as path:
+                parts.append(np.load(path).astype(float))
+                if parts[-1].shape[1:] != (39, len(self)):
+                    raise ValueError(f"its shape is {parts[-1].shape}, not (rows, 39, {len(self)})")
+        return parts

@@ -1,0 +1,19 @@
+"""The whole distribution of a treatment's effect, by normalizing flows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from noflite.models.noflite import Noflite
+
+__version__ = "0.1.0"
+__all__ = ["Noflite"]
+
+# Imported on first use, so that the command line starts without PyTorch.
+_HOMES = {"Noflite": "noflite.models.noflite"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'noflite' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

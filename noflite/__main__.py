@@ -1,0 +1,3 @@
+from noflite.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,22 @@
+"""Laws of outcomes and of effects: one law a row, NumPy in and NumPy out."""
+
+from noflite.distributions.analytic import Exponential, Normal
+from noflite.distributions.continuous import Continuous
+from noflite.distributions.difference import difference, with_truncation
+from noflite.distributions.gridded import Gridded
+from noflite.distributions.law import Law
+from noflite.distributions.samples import Samples, paired
+from noflite.distributions.truncated import truncate
+
+__all__ = [
+    "Continuous",
+    "Exponential",
+    "Gridded",
+    "Law",
+    "Normal",
+    "Samples",
+    "difference",
+    "paired",
+    "truncate",
+    "with_truncation",
+]

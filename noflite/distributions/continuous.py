@@ -1,0 +1,71 @@
+"""Laws with a density, handled through the normal score z = Phi^-1(F(x)), which keeps its precision in both tails."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from noflite.arrays import Array
+from noflite.distributions.law import Law, blocks, weighted_moments
+
+_KNOT_SCORES = np.array([0.6, 1.2, 1.8, 2.5, 3.2, 4.0, 5.0, 6.5, 8.5, 11.0, 14.0, 18.0])
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
+_ATOM_SCORES = np.linspace(-8, 8, 4000)
+
+
+def normal_log_density(score: Array) -> Array:
+    return -0.5 * score * score - 0.5 * np.log(2 * np.pi)
+
+
+def gauss_legendre(knots: Array, pieces: int = 1) -> tuple[Array, Array]:
+    """Nodes and weights, (rows, k), for integrating between sorted knots, each gap cut into equal pieces."""
+    places = ((np.arange(pieces)[:, None] + (_NODES + 1) / 2) / pieces).reshape(-1, 1)
+    shares = np.tile(_WEIGHTS / (2 * pieces), pieces)[:, None]
+    gaps = np.diff(knots, axis=1)[:, None]
+    return (knots[:, None, :-1] + gaps * places).reshape(len(knots), -1), (gaps * shares).reshape(len(knots), -1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Continuous(Law):
+    @abstractmethod
+    def _evaluate(self, values: Array) -> tuple[Array, Array]:
+        """The normal score and the log-density."""
+
+    @abstractmethod
+    def _value(self, scores: Array) -> Array:
+        """The inverse of the normal score."""
+
+    def _knots(self) -> Array:
+        """Sorted points, (rows, k), that span the law and between which its density is smooth."""
+        return self._value(self._for_each_row(np.r_[-_KNOT_SCORES[::-1], 0, _KNOT_SCORES][None]))
+
+    def _cdf(self, values: Array) -> Array:
+        return ndtr(self._evaluate(values)[0])
+
+    def _log_prob(self, values: Array) -> Array:
+        return self._evaluate(values)[1]
+
+    def _quantile(self, levels: Array) -> Array:
+        return self._value(ndtri(levels))
+
+    def _sample(self, count: int, rng: np.random.Generator) -> Array:
+        draws = rng.standard_normal((len(self), count))
+        for rows in blocks(len(self), count):
+            draws[rows] = self[rows]._value(draws[rows])
+        return draws
+
+    def _atoms(self) -> Iterator[tuple[Array, Array]]:
+        weights = np.exp(normal_log_density(_ATOM_SCORES))
+        weights /= weights.sum()
+        for part in blocks(len(weights), len(self)):
+            yield self._value(self._for_each_row(_ATOM_SCORES[None, part])), weights[part]
+
+    def _find_moments(self) -> tuple[Array, Array, Array]:
+        moments = np.empty((3, len(self)))
+        for rows in blocks(len(self), 256):
+            law = self[rows]
+            nodes, weights = gauss_legendre(law._knots(), pieces=2)
+            moments[:, rows] = weighted_moments(nodes, weights * np.exp(law._log_prob(nodes)))
+        return moments[0], moments[1], moments[2]

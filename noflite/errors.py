@@ -1,0 +1,21 @@
+"""Errors whose message says all that a user needs. The command line prints them without a traceback."""
+
+
+class NofliteError(Exception):
+    """The base of them all."""
+
+
+class InputError(NofliteError, ValueError):
+    """Data or settings that can't be used."""
+
+
+class DataUnavailable(NofliteError):
+    """A data set's file is missing or damaged."""
+
+
+class Diverged(NofliteError):
+    """Training reached a loss or a weight that isn't finite."""
+
+
+class Unsupported(NofliteError, NotImplementedError):
+    """Something that this model or law can't give."""

@@ -1,0 +1,32 @@
+"""Where files go, and how they get there whole."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("NOFLITE_DATA") or user_cache_path("noflite") / "data").expanduser()
+
+
+def cache_folder() -> Path:
+    """Holds compiled training steps. It is safe to delete."""
+    return Path(os.environ.get("NOFLITE_CACHE") or user_cache_path("noflite") / "compiled").expanduser()
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A hidden draft to write to, which becomes `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

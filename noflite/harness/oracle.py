@@ -1,0 +1,5 @@
+"""The ceiling of every table."""
+
+
+class Oracle:
+    """Stands for the data set's own true law. It is no estimator: nothing is fitted, and no model sees the truth."""

@@ -1,0 +1,22 @@
+"""What a score was made with."""
+
+import platform
+import sys
+from typing import Any
+
+import torch
+
+from noflite import __version__
+
+_LIBRARIES = ("torch", "numpy", "scipy", "sklearn", "hydra", "GPy", "stochtree")
+
+
+def versions() -> dict[str, Any]:
+    loaded = {name: str(getattr(sys.modules[name], "__version__", "")) for name in _LIBRARIES if name in sys.modules}
+    return {"noflite": __version__, "python": platform.python_version(), **loaded}
+
+
+def hardware(device: str) -> str:
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())

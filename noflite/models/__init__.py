@@ -1,0 +1,1 @@
+"""NOFLITE and its parts."""

@@ -1,0 +1,111 @@
+"""NOFLITE's network and loss: Vanderschueren, Berrevoets and Verbeke, TMLR 2023."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from noflite.models.flows import Flow
+from noflite.models.priors import Prior
+from noflite.training.batches import Draw, column, covariates, setting
+from noflite.training.layers import MLP, Inputs, Tensors, Weight, layout_of, linear, projected_noise
+from noflite.training.learner import Learner, Update
+from noflite.training.optimizers import Optimizer
+
+
+@dataclass(frozen=True)
+class NofliteNetwork(Learner):
+    """x -> balancer -> phi -> encoder -> the prior's mean and log scale; (phi, t) -> conditioner -> the flow.
+
+    A batch holds as many control as treated rows, on the arms axis, and the loss weights each arm by its share of the
+    table. So no row passes through the other arm's weights, and every table gives the same shapes.
+    """
+
+    columns: int
+    per_arm: bool
+    hidden: int
+    balancer_layers: int
+    encoder_layers: int
+    prior_layers: int
+    prior: Prior
+    flow: Flow
+    conditioning: str
+    conditioner: tuple[int, ...]
+    noisy_x: bool
+    anneal: bool
+
+    @cached_property
+    def _balancer(self) -> MLP:
+        return MLP("net.balancer", (self.columns,), (self.hidden,) * self.balancer_layers, activate_last=True)
+
+    @cached_property
+    def _encoder(self) -> MLP:
+        inputs = (self.hidden,) if self.per_arm else (self.hidden, 1)
+        return MLP("net.encoder", inputs, (self.hidden,) * self.encoder_layers, 1 + self.per_arm, activate_last=True)
+
+    @cached_property
+    def _heads(self) -> tuple[MLP, MLP]:
+        inputs = self._encoder.widths[-1:] or (sum(self._encoder.inputs),)
+        mean = MLP("net.mean", inputs, (self.hidden,) * (self.prior_layers - 1) + (1,), 1 + self.per_arm)
+        return mean, replace(mean, name="net.log_scale")
+
+    @cached_property
+    def _conditioner(self) -> MLP:
+        """A flow that is told the treatment is shared by the arms."""
+        inputs = {"x": (self.hidden,), "xt": (self.hidden, 1), "t": (1,), "none": ()}[self.conditioning]
+        copies = 1 + (self.per_arm and "t" not in self.conditioning)
+        return MLP("net.conditioner", inputs, (*self.conditioner, len(self.flow.start())), copies, "relu")
+
+    def layout(self) -> dict[str, Weight]:
+        layout = layout_of(self._balancer, self._encoder, *self._heads)
+        if self.flow.depth:
+            net, last = self._conditioner, len(self.conditioner)
+            if net.inputs:
+                layout |= net.layout()
+                for part in range(1 if last else len(net.inputs)):
+                    name = net.weight_name(last, part)
+                    layout[name] = replace(layout[name], spread=layout[name].spread / 10)
+            layout[f"{net.name}.{last}.bias"] = Weight((net.copies, net.widths[-1], 1))
+        return layout
+
+    def stages(self) -> list[list[Update]]:
+        half = (self.batch_size + 1) // 2
+        draws = {"rows": Draw("rows", (2, half)), "y_draws": Draw("normal", (2, 1, half))}
+        if self.noisy_x:
+            draws["x_draws"] = Draw("normal", (2, min(self.columns, self.hidden), half))
+        optimizer = Optimizer("adam", l1="l1", l2="l2", clip=10.0, anneal=self.anneal)
+        return [[Update(self.loss, {"net": optimizer}, draws)]]
+
+    def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
+        """The negative log-likelihood, plus the squared distance between the arms' mean representations."""
+        noise = None
+        if self.noisy_x:
+            spread = projected_noise if self.columns > self.hidden else linear
+            noise = spread(weights[self._balancer.weight_name(0)], setting(batch, "noise_x") * batch["x_draws"])
+        phi = self._balancer(weights, covariates(batch), offset=noise)
+        mean, log_scale, raw = self._law(weights, phi)
+        y = column(batch, "y") + setting(batch, "noise_y") * batch["y_draws"]
+        latent, log_slope = self.flow(y, raw)
+        log_density = self.prior.log_density((latent - mean) * (-log_scale).exp()) - log_scale + log_slope
+        centres = phi.mean(-1)
+        imbalance = (centres[:, 1] - centres[:, 0]).square().sum(-1)
+        return batch["mmd"] * imbalance - (batch["shares"] * log_density.mean((-2, -1))).sum(-1)
+
+    def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
+        """(rows, arms, 2 + flow's size): the prior's mean and log scale, and the flow's raw parameters."""
+        phi = self._balancer(weights, x).expand(-1, 2, -1, -1)
+        parts = [part.expand(-1, 2, -1, phi.shape[-1]) for part in self._law(weights, phi)]
+        return torch.cat(parts, dim=2)[0].permute(2, 0, 1)
+
+    def _law(self, weights: Tensors, phi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        t = torch.arange(2, device=phi.device, dtype=phi.dtype).view(1, 2, 1, 1).expand_as(phi[:, :, :1])
+        code = self._encoder(weights, phi) if self.per_arm else self._encoder(weights, phi, t)
+        mean, log_scale = (head(weights, code) for head in self._heads)
+        if not self.flow.depth:
+            return mean, log_scale, mean[:, :, :0]
+        context = {"x": (phi,), "xt": (phi, t), "t": (t[..., :1],), "none": ()}[self.conditioning]
+        net = self._conditioner
+        offsets = net(weights, *context) if context else weights[f"{net.name}.{len(self.conditioner)}.bias"]
+        # Offsets from the identity, so that the penalties pull towards it.
+        return mean, log_scale, offsets + phi.new_tensor(self.flow.start())[:, None]

@@ -1,0 +1,103 @@
+"""What a model may see: covariates, treatment and the factual outcome. There is no field for anything else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array
+
+from noflite.arrays import Array, Matrix
+from noflite.errors import InputError
+
+SMALLEST_ARM = 2
+
+
+@dataclass(frozen=True)
+class Observed:
+    x: Matrix
+    t: Array
+    """True for the treated."""
+    y: Array
+    names: tuple[str, ...] | None = None
+
+    @classmethod
+    def checked(cls, x: Any, y: ArrayLike, treatment: ArrayLike) -> Observed:
+        """A user's arrays, or an error that says what is wrong with them."""
+        table = cls(checked_covariates(x), checked_arms(treatment), _vector(y, "The outcome"), column_names(x))
+        if not table.x.shape[0] == len(table.y) == len(table.t):
+            counts = f"{table.x.shape[0]}, {len(table.y)} and {len(table.t)}"
+            raise InputError(f"X, y and treatment must have the same number of rows, not {counts}.")
+        indexes = [part.index for part in (x, y, treatment) if hasattr(part, "iloc")]  # type: ignore[union-attr]
+        for index in indexes[1:]:
+            if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+                raise InputError("X, y and treatment list the same rows in different orders. Align their indexes.")
+        if min(table.arm_sizes) < SMALLEST_ARM:
+            counts = "{} control and {} treated".format(*table.arm_sizes)
+            raise InputError(f"Each arm needs at least {SMALLEST_ARM} rows, but there are {counts}.")
+        if np.ptp(table.y) == 0:
+            raise InputError(f"The outcome is {table.y[0]:g} in every row, so there is nothing to learn.")
+        return table
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> Observed:
+        return Observed(self.x[rows], self.t[rows], self.y[rows], self.names)
+
+    @property
+    def arm_sizes(self) -> tuple[int, int]:
+        treated = int(self.t.sum())
+        return len(self) - treated, treated
+
+    def controls_first(self) -> Observed:
+        return self[np.argsort(self.t, kind="stable")]
+
+
+def checked_covariates(x: Any) -> Matrix:
+    try:
+        matrix = check_array(x, accept_sparse="csr", dtype=np.float64, input_name="X")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must be a table of finite numbers. {str(error).splitlines()[0]}") from error
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+    return matrix
+
+
+def checked_arms(treatment: ArrayLike) -> Array:
+    codes = _vector(treatment, "The treatment")
+    if not np.isin(codes, (0, 1)).all():
+        found = ", ".join(f"{code:g}" for code in np.unique(codes)[:5])
+        raise InputError(f"The treatment must be 0 (control) or 1 (treated), but it holds {found}.")
+    return codes == 1
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    return tuple(map(str, x.columns)) if hasattr(x, "columns") else None
+
+
+def dense(x: Matrix) -> Array:
+    return x.toarray() if sparse.issparse(x) else x
+
+
+def arrays_of(x: Matrix) -> Iterator[Array]:
+    yield from (np.array(x.shape), x.indptr, x.indices, x.data) if sparse.issparse(x) else (x,)
+
+
+def _vector(values: ArrayLike, what: str) -> Array:
+    try:
+        vector = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numeric: {error}.") from error
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise InputError(f"{what} must be one number a row, not an array of shape {vector.shape}.")
+    if (bad := np.flatnonzero(~np.isfinite(vector))).size:
+        raise InputError(f"{what} is missing or infinite in {bad.size} rows, the first at position {bad[0]}.")
+    return vector

@@ -1,0 +1,139 @@
+"""Independent tasks spread over the cores: one process a core, one thread a process.
+
+The networks are too small for threads to help, and one thread keeps results the same on any number of cores.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from joblib import cpu_count
+from joblib.externals import loky
+from threadpoolctl import ThreadpoolController
+
+from noflite.progress import progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Listener = Callable[[float], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def cores() -> int:
+    """The cores free for new tasks: all that this process may use, or one inside a task."""
+    return 1 if _listener.get() or multiprocessing.current_process().daemon else int(cpu_count())
+
+
+def advance(done: float) -> None:
+    """Tell the display what share of the current task is done."""
+    if listener := _listener.get():
+        listener(done)
+
+
+def spread(function: Callable[[Item], Result], items: Sequence[Item], label: str, *, workers: int) -> list[Result]:
+    """`function` of each item, in order. Both must pickle. Inside a task, this is a loop."""
+    if outer := _listener.get():
+        return _in_turn(function, items, outer)
+    with progress(label) as show:
+        if min(workers, len(items)) > 1:
+            return _in_processes(function, items, show, min(workers, len(items)))
+        with _one_thread():
+            return _in_turn(function, items, show)
+
+
+def _in_turn(function: Callable[[Item], Result], items: Sequence[Item], show: Listener) -> list[Result]:
+    def show_part(index: int, done: float) -> None:
+        show((index + done) / len(items))
+
+    return [_task(function, item, partial(show_part, index)) for index, item in enumerate(items)]
+
+
+def _task(function: Callable[[Item], Result], item: Item, listener: Listener) -> Result:
+    token = _listener.set(listener)
+    try:
+        result = function(item)
+    finally:
+        _listener.reset(token)
+    listener(1.0)
+    return result
+
+
+def _in_processes(
+    function: Callable[[Item], Result], items: Sequence[Item], show: Listener, workers: int
+) -> list[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        board = Path(folder) / "progress"  # one number a task, shared through the file
+        np.zeros(len(items)).tofile(board)
+        with _pool(workers, board) as pool:
+            try:
+                futures = [pool.submit(_remote_task, function, item, board, index) for index, item in enumerate(items)]
+                waiting = set(futures)
+                while waiting:
+                    finished, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
+                    for future in finished:
+                        future.result()
+                    show(float(np.fromfile(board).mean()))
+            except BaseException:
+                board.with_suffix(".stop").touch()
+                raise
+    return [future.result() for future in futures]
+
+
+def _remote_task(function: Callable[[Item], Result], item: Item, board: Path, index: int) -> Result:
+    with _one_thread():
+        return _task(function, item, partial(np.memmap(board, np.float64, "r+").__setitem__, index))
+
+
+def _can_fork() -> bool:
+    """Forking saves each worker two seconds of imports, but is unsafe off Linux or once CUDA is loaded."""
+    return sys.platform == "linux" and not torch.cuda.is_available()
+
+
+def _pool(workers: int, board: Path) -> ProcessPoolExecutor:
+    arguments = (board.with_suffix(".stop"),)
+    if _can_fork():
+        return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow, arguments)
+    return loky.ProcessPoolExecutor(workers, initializer=_follow, initargs=arguments)
+
+
+def _follow(stop: Path) -> None:
+    """End this worker when its parent gives up or is killed."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent and not stop.exists():
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _thread_pools().limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(before)

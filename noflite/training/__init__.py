@@ -1,0 +1,1 @@
+"""Stacked layers and the one trainer of every neural method."""

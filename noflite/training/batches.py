@@ -1,0 +1,70 @@
+"""The random inputs of a training step, and the rows that they pick."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from noflite.arrays import Array, Matrix
+from noflite.training.layers import Inputs, SparseRows, Tensors
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One member's random input to one step.
+
+    `rows` are row numbers drawn with replacement: from the whole table for a shape (1, batch), and from each arm
+    for a shape (2, batch). The table holds its control rows first.
+    """
+
+    kind: Literal["normal", "uniform", "rows"]
+    shape: tuple[int, ...]
+
+    def block(self, rng: np.random.Generator, steps: int, arm_sizes: tuple[int, int]) -> Array:
+        """The draws of many steps, on a leading axis."""
+        if self.kind == "normal":
+            return rng.standard_normal((steps, *self.shape), dtype=np.float32)
+        if self.kind == "uniform":
+            return rng.random((steps, *self.shape), dtype=np.float32)
+        edges = (0, arm_sizes[0], sum(arm_sizes)) if self.shape[0] == 2 else (0, sum(arm_sizes))
+        size = (steps, self.shape[1])
+        return np.stack([rng.integers(*edges[arm : arm + 2], size, np.int32) for arm in range(self.shape[0])], axis=1)
+
+
+def covariate_tables(x: Matrix) -> dict[str, Array]:
+    """Covariates as tables for `covariates` to read. Sparse ones stay sparse where that saves work."""
+    if not sparse.issparse(x):
+        return {"x": x}
+    counts = np.diff(x.indptr)
+    entries = 32 * (counts.max() // 32 + 1)
+    if entries > x.shape[1] / 2:
+        return {"x": x.toarray()}
+    filled = np.arange(entries) < counts[:, None]
+    columns, values = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
+    columns[filled], values[filled] = x.indices, x.data
+    return {"x_columns": columns, "x_values": values}
+
+
+def take(batch: Tensors, table: str) -> Tensor:
+    """A table at the batch's rows: (members, arms, batch), then the table's own further axes."""
+    rows = batch["rows"]
+    return batch[table][torch.arange(len(rows), device=rows.device)[:, None, None], rows]
+
+
+def column(batch: Tensors, table: str) -> Tensor:
+    """A table of one number a row, as activations."""
+    return take(batch, table)[:, :, None]
+
+
+def covariates(batch: Tensors) -> Inputs:
+    if "x" in batch:
+        return take(batch, "x").mT
+    return SparseRows(take(batch, "x_columns"), take(batch, "x_values"))
+
+
+def setting(batch: Tensors, name: str) -> Tensor:
+    """Each member's value of a scalar setting, shaped to multiply activations."""
+    return batch[name].view(-1, 1, 1, 1)

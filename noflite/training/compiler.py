@@ -1,0 +1,73 @@
+"""A whole training step as native code, kept on disk.
+
+Forward pass, gradient and optimizer are traced into one graph and built by AOTInductor. Unlike `torch.compile`, a
+cached step then loads in milliseconds and runs with no interpreter between its operations.
+"""
+
+import logging
+import os
+import platform
+import shutil
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from noflite import fingerprint
+from noflite.files import atomically, cache_folder
+
+logger = logging.getLogger(__name__)
+Step = Callable[[list[Tensor]], list[Tensor]]
+
+_OPTIONS = {
+    "cpp.threads": 1,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "assert_indirect_indexing": False,
+}
+_failed: set[str] = set()
+
+
+def can_compile() -> bool:
+    return shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")) is not None
+
+
+def compiled(step: Step, example: list[Tensor], structure: object, names: list[object]) -> Step:
+    """The step for inputs shaped like the example, or the step as it is if that can't be built.
+
+    The repr of `structure`, its class's code and the names must tell this step from every other.
+    """
+    code = [fingerprint.of_code(module) for module in (type(structure).__module__, "noflite.training.stack")]
+    shapes = [(tuple(tensor.shape), str(tensor.dtype)) for tensor in example]
+    machine = [torch.__version__, platform.system(), dict(torch.cpu.get_capabilities())]
+    key = fingerprint.of_values(repr(structure), names, code, shapes, machine)
+    if key in _failed:
+        return step
+    path = cache_folder() / f"{key}.pt2"
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():
+                    logger.warning("Compiling a training step of %s, once for these settings.", type(structure).__name__)
+                    _build(step, example, path)
+        # The public loader would import the whole compiler, which takes longer than many runs.
+        return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1).run
+    except Exception as error:
+        _failed.add(key)
+        logger.warning("Training without compilation, which is slower. %s: %s", path, str(error).partition("\n")[0])
+        return step
+
+
+def _build(step: Step, example: list[Tensor], path: Path) -> None:
+    from torch._inductor import aoti_compile_and_package
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    inputs = tuple(tensor.clone() for tensor in example)
+    with warnings.catch_warnings(action="ignore"), atomically(path) as draft:
+        graph = make_fx(lambda *tensors: step(list(tensors)))(*inputs)
+        with torch.no_grad():
+            program = torch.export.export(graph, inputs)
+            aoti_compile_and_package(program, package_path=str(draft), inductor_configs=dict(_OPTIONS))

@@ -1,0 +1,90 @@
+"""The estimators that the stacked trainer fits."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from noflite.arrays import Array, Matrix
+from noflite.errors import Diverged
+from noflite.estimator import RATE, SIZE, SWITCH, Estimator, Rule
+from noflite.observed import Observed, dense
+from noflite.scaling import Scaling
+from noflite.training.batches import covariate_tables
+from noflite.training.layers import Tensors
+from noflite.training.learner import Learner, Member
+from noflite.training.trainer import resolve_device, stack_size, train
+
+
+class NeuralEstimator(Estimator):
+    rules: ClassVar[dict[str, Rule]] = {"lr": RATE, "batch_size": SIZE, "steps": SIZE, "compile": SWITCH}
+    lr: float
+    batch_size: int
+    steps: int
+    device: str
+    compile: bool
+
+    @abstractmethod
+    def _scaling(self, table: Observed) -> Scaling: ...
+
+    @abstractmethod
+    def _learner(self, table: Observed) -> Learner: ...
+
+    @abstractmethod
+    def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
+        """The numbers that the losses and optimizers read, given the scaled table."""
+
+    def _fit(self, table: Observed) -> None:
+        if error := self._fit_many([self], [table])[0]:
+            raise error
+
+    @classmethod
+    def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
+        members = []
+        for estimator, table in zip(estimators, tables, strict=True):
+            estimator.scaling_ = estimator._scaling(table)
+            members.append(estimator._member(table, estimator.scaling_, estimator.seed_))
+        errors: list[Exception | None] = []
+        for estimator, member, result in zip(estimators, members, train(members), strict=True):
+            errors.append(result if isinstance(result, Diverged) else None)
+            if not isinstance(result, Diverged):
+                estimator.learner_, estimator.settings_, estimator.weights_ = member.learner, member.settings, result
+        return errors
+
+    def fits_at_once(self, table: Observed, count: int) -> int:
+        return stack_size(self._member(table, self._scaling(table), 0), count)
+
+    def _member(self, table: Observed, scaling: Scaling, seed: int) -> Member:
+        scaled = scaling.table(table.controls_first())
+        return Member(
+            learner=self._learner(table),
+            steps=self.steps,
+            seed=seed,
+            arm_sizes=table.arm_sizes,
+            tables={**covariate_tables(scaled.x), "t": scaled.t, "y": scaled.y},
+            settings={"lr": self.lr, **self._settings(scaled, scaling)},
+            device=resolve_device(self.device),
+            compile=self.compile,
+        )
+
+    def _predict(
+        self, network: Callable[[Tensors, Tensor], Tensor], x: Matrix, rows: int = 1024, dtype: type = np.float64
+    ) -> Array:
+        """Run the fitted weights, as a stack of one, on so many rows at a time.
+
+        The network gets covariates of shape (1, 1, columns, rows), and gives a tensor with the rows on its first axis.
+        """
+        weights = {name: torch.from_numpy(weight[None].astype(dtype)) for name, weight in self.weights_.items()}
+        parts = []
+        for start in range(0, x.shape[0], rows):
+            scaled = dense(self.scaling_.covariates(x[start : start + rows])).astype(dtype)
+            parts.append(network(weights, torch.from_numpy(scaled).T[None, None]).numpy())
+        return np.concatenate(parts)
+
+    scaling_: Scaling
+    weights_: dict[str, Array]
+    settings_: Mapping[str, Array | float]
+    learner_: Any

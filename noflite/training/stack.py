@@ -1,0 +1,138 @@
+"""Members of one kind, trained as one: a leading axis on every weight, table and setting."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from noflite.arrays import Array
+from noflite.errors import Diverged
+from noflite.parallel import advance
+from noflite.training.compiler import Step, compiled
+from noflite.training.layers import Weight
+from noflite.training.learner import Member, Update
+
+Weights = dict[str, Array]
+
+_DRAWS_IN_A_BLOCK = 1 << 17
+
+
+class Stack:
+    """Each group of weights is one (members, size) tensor, so that its optimizer is a few long operations."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members = members
+        self.first = first = members[0]
+        self.rngs = [np.random.default_rng(member.seed) for member in members]
+        self.groups: dict[str, dict[str, Weight]] = {}
+        for name, weight in first.learner.layout().items():
+            self.groups.setdefault(name.partition(".")[0], {})[name] = weight
+
+        self.state: dict[str, Tensor] = {"loss": self._tensor(np.zeros(len(members)))}
+        for group, layout in self.groups.items():
+            starts = [np.concatenate([weight.start(rng).ravel() for weight in layout.values()]) for rng in self.rngs]
+            self.state[f"{group}:weights"] = weights = self._tensor(np.stack(starts))
+            self.state |= {f"{group}:{moment}": torch.zeros_like(weights) for moment in ("square", "mean")}
+        for name in first.settings:
+            self.state[name] = self._tensor(np.array([member.settings[name] for member in members], np.float32))
+        for name, table in first.tables.items():
+            padded = np.zeros((len(members), first.capacity, *table.shape[1:]), _narrow(table))
+            for rows, member in zip(padded, members, strict=True):
+                rows[: len(member.tables[name])] = member.tables[name]
+            self.state[name] = self._tensor(padded)
+
+    def train(self) -> list[Weights | Diverged]:
+        stages = self.first.learner.stages()
+        for number, stage in enumerate(stages):
+            steps: list[Step] = []
+            for done, block in self._blocks(stage):
+                steps = steps or [self._prepare(stage, number, index, block[index][0]) for index in range(len(stage))]
+                self._run(stage, steps, block)
+                advance((number + done) / len(stages))
+                if not self._healthy().any():
+                    break
+        weights = {name: weight.cpu().numpy() for name, weight in self._weights(self.state).items()}
+        return [
+            {name: weight[index].copy() for name, weight in weights.items()}
+            if healthy
+            else Diverged("Training diverged. A lower learning rate, or standardised data, usually cures that.")
+            for index, healthy in enumerate(self._healthy().tolist())
+        ]
+
+    def _run(self, stage: Sequence[Update], steps: list[Step], block: list[list[list[Tensor]]]) -> None:
+        names, state = list(self.state), list(self.state.values())
+        places = [[names.index(name) for name in _changed_by(update)] for update in stage]
+        torch.set_flush_denormal(True)  # penalised weights decay into the denormal range, where arithmetic is slow
+        try:
+            for turn in range(len(block[0]) // stage[0].repeats):
+                for update, step, inputs, changed in zip(stage, steps, block, places, strict=True):
+                    for call in inputs[turn * update.repeats : (turn + 1) * update.repeats]:
+                        for place, tensor in zip(changed, step(state + call), strict=True):
+                            state[place] = tensor
+        finally:
+            torch.set_flush_denormal(False)
+        self.state = dict(zip(names, state, strict=True))
+
+    def _blocks(self, stage: Sequence[Update]) -> Iterator[tuple[float, list[list[list[Tensor]]]]]:
+        """The share of the stage that a block completes, and its inputs by update, then by call.
+
+        A block's length depends on the learner alone, so a member's stream doesn't depend on its neighbours.
+        """
+        size = sum(update.repeats * math.prod(draw.shape) for update in stage for draw in update.draws.values())
+        length = int(np.clip(_DRAWS_IN_A_BLOCK // max(size, 1), 10, 250))
+        for start in range(0, self.first.steps, length):
+            stop = min(start + length, self.first.steps)
+            yield stop / self.first.steps, [self._inputs(update, start, stop) for update in stage]
+
+    def _inputs(self, update: Update, start: int, stop: int) -> list[list[Tensor]]:
+        calls = np.arange(start * update.repeats, stop * update.repeats)
+        arrays = [np.stack([calls + 1, calls / (self.first.steps * update.repeats)], axis=1)]
+        for draw in update.draws.values():
+            streams = zip(self.rngs, self.members, strict=True)
+            arrays.append(np.stack([draw.block(rng, len(calls), member.arm_sizes) for rng, member in streams], axis=1))
+        return [list(call) for call in zip(*(self._tensor(array).unbind() for array in arrays), strict=True)]
+
+    def _prepare(self, stage: Sequence[Update], number: int, index: int, example: list[Tensor]) -> Step:
+        step = partial(self._step, stage[index])
+        if not self.first.compile:
+            return step
+        return compiled(step, [*self.state.values(), *example], self.first.learner, [number, index, *self.state])
+
+    def _step(self, update: Update, inputs: list[Tensor]) -> list[Tensor]:
+        """One gradient step, as a pure function of tensors so that it can be traced."""
+        batch = dict(zip([*self.state, "clock", *update.draws], inputs, strict=True))
+        weights = self._weights(batch)
+        trained = {name: weights[name].requires_grad_() for group in update.optimizers for name in self.groups[group]}
+        with torch.enable_grad():
+            loss = update.loss(weights, batch)
+            gradients = dict(zip(trained, torch.autograd.grad(loss.sum(), list(trained.values())), strict=True))
+        changed = [batch["loss"] + 0.001 * (loss.detach() - batch["loss"])]  # a running mean, which never recovers from NaN
+        for group, optimizer in update.optimizers.items():
+            gradient = torch.cat([gradients[name].flatten(1) for name in self.groups[group]], dim=1)
+            changed += optimizer.step([batch[f"{group}:{slot}"] for slot in optimizer.slots], gradient, batch)
+        return changed
+
+    def _weights(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        weights = {}
+        for group, layout in self.groups.items():
+            parts = state[f"{group}:weights"].split([math.prod(weight.shape) for weight in layout.values()], dim=1)
+            for (name, weight), part in zip(layout.items(), parts, strict=True):
+                weights[name] = part.unflatten(1, weight.shape).detach()
+        return weights
+
+    def _healthy(self) -> Tensor:
+        return sum((self.state[f"{group}:weights"].sum(1) for group in self.groups), self.state["loss"]).isfinite()
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array.astype(_narrow(array), copy=False)).to(self.first.device)
+
+
+def _changed_by(update: Update) -> list[str]:
+    return ["loss", *(f"{group}:{slot}" for group, rule in update.optimizers.items() for slot in rule.slots)]
+
+
+def _narrow(array: Array) -> type:
+    return np.int32 if array.dtype.kind == "i" else np.float32

@@ -1,0 +1,85 @@
+"""The one trainer: it sorts members into stacks and spreads the stacks over the cores or the GPU."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import psutil
+import torch
+
+from noflite.errors import Diverged, InputError
+from noflite.parallel import cores, spread
+from noflite.training.compiler import can_compile
+from noflite.training.learner import Member
+from noflite.training.stack import Stack, Weights
+
+_STEPS_WORTH_COMPILING = 1000
+# Weights times batch rows in one call. A compiled call has little overhead, so its stack can stay in the cache.
+_COMPILED_WORK = 2_500_000
+_EAGER_WORK = 25_000_000
+_MEMORY_PER_PROCESS = 1 << 30
+
+
+def resolve_device(device: str) -> str:
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if device not in ("cpu", "cuda"):
+        raise InputError(f"device must be auto, cpu or cuda, not {device!r}.")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device is cuda, but PyTorch finds no GPU here. Use auto or cpu.")
+    return device
+
+
+def workers_on(device: str) -> int:
+    return cores() if device == "cpu" else 1
+
+
+def train(members: Sequence[Member]) -> list[Weights | Diverged]:
+    """Each member's weights. They depend on that member alone, whatever shares its stack."""
+    members = [replace(member, compile=_compiles(member)) for member in members]
+    kinds: dict[Hashable, list[int]] = {}
+    for index, member in enumerate(members):
+        kinds.setdefault(member.kind, []).append(index)
+    stacks = []
+    for indices in kinds.values():
+        size = stack_size(members[indices[0]], len(indices))
+        stacks += [indices[start : start + size] for start in range(0, len(indices), size)]
+    workers = min((workers_on(member.device) for member in members), default=1)
+    trained = spread(_train, [[members[index] for index in stack] for stack in stacks], "Training", workers=workers)
+    results = {
+        index: result
+        for stack, weights in zip(stacks, trained, strict=True)
+        for index, result in zip(stack, weights, strict=True)
+    }
+    return [results[index] for index in range(len(members))]
+
+
+def stack_size(member: Member, count: int) -> int:
+    """How many of `count` such members to train as one.
+
+    A compiled stack always has the same size, so one build serves any count.
+    """
+    layout = member.learner.layout().values()
+    weights = sum(math.prod(weight.shape) for weight in layout)
+    activations = member.learner.batch_size * sum(weight.shape[-1] + weight.shape[-2] for weight in layout)
+    tables = member.capacity * sum(math.prod(table.shape[1:]) for table in member.tables.values())
+    bytes_each = 4 * (8 * weights + 4 * activations + tables) + (1 << 20)
+    work = weights * member.learner.batch_size
+    if member.device == "cuda":
+        most = torch.cuda.mem_get_info()[0] // (2 * bytes_each)
+    else:
+        memory = min(_MEMORY_PER_PROCESS, psutil.virtual_memory().total // (4 * psutil.cpu_count()))
+        most = min(memory // bytes_each, (_COMPILED_WORK if _compiles(member) else _EAGER_WORK) // work)
+    if _compiles(member):
+        return next(size for size in (10, 5, 2, 1) if size <= max(most, 1))
+    workers = workers_on(member.device)
+    return math.ceil(count / (workers * math.ceil(count / (workers * max(most, 1)))))
+
+
+def _compiles(member: Member) -> bool:
+    return member.compile and member.device == "cpu" and member.steps >= _STEPS_WORTH_COMPILING and can_compile()
+
+
+def _train(members: list[Member]) -> list[Weights | Diverged]:
+    spare = stack_size(members[0], 1) - len(members) if members[0].compile else 0
+    return Stack(members + members[-1:] * spare).train()[: len(members)]
