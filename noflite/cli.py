@@ -1,8 +1,10 @@
 """The `noflite` command. Each subcommand imports only what it needs."""
 
 import argparse
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from noflite import __version__
@@ -13,7 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         if arguments and arguments[0] == "run":  # Hydra parses the rest
-            from noflite.harness import app
+            with _quick_imports():
+                from noflite.harness import app
 
             return app.main(arguments[1:])
         options = _parser().parse_args(arguments)
@@ -25,6 +28,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("noflite: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
         return 130
     return 0
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Keep the garbage collector off the libraries' objects, which saves half a second and lets workers share them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 Listener = Callable[[float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_worker: dict[str, Any] = {}
 
 
 def cores() -> int:
@@ -48,11 +49,10 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item], label: str
     """`function` of each item, in order. Both must pickle. Inside a task, this is a loop."""
     if outer := _listener.get():
         return _in_turn(function, items, outer)
-    with progress(label) as show:
+    with progress(label) as show, _one_thread():
         if min(workers, len(items)) > 1:
             return _in_processes(function, items, show, min(workers, len(items)))
-        with _one_thread():
-            return _in_turn(function, items, show)
+        return _in_turn(function, items, show)
 
 
 def _in_turn(function: Callable[[Item], Result], items: Sequence[Item], show: Listener) -> list[Result]:
@@ -78,9 +78,9 @@ def _in_processes(
     with tempfile.TemporaryDirectory() as folder:
         board = Path(folder) / "progress"  # one number a task, shared through the file
         np.zeros(len(items)).tofile(board)
-        with _pool(workers, board) as pool:
+        with _pool(workers, function, board) as pool:
             try:
-                futures = [pool.submit(_remote_task, function, item, board, index) for index, item in enumerate(items)]
+                futures = [pool.submit(_remote_task, item, index) for index, item in enumerate(items)]
                 waiting = set(futures)
                 while waiting:
                     finished, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
@@ -93,34 +93,34 @@ def _in_processes(
     return [future.result() for future in futures]
 
 
-def _remote_task(function: Callable[[Item], Result], item: Item, board: Path, index: int) -> Result:
-    with _one_thread():
-        return _task(function, item, partial(np.memmap(board, np.float64, "r+").__setitem__, index))
-
-
 def _can_fork() -> bool:
     """Forking saves each worker two seconds of imports, but is unsafe off Linux or once CUDA is loaded."""
     return sys.platform == "linux" and not torch.cuda.is_available()
 
 
-def _pool(workers: int, board: Path) -> ProcessPoolExecutor:
-    arguments = (board.with_suffix(".stop"),)
+def _pool(workers: int, function: Callable[[Item], Result], board: Path) -> ProcessPoolExecutor:
     if _can_fork():
-        return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow, arguments)
-    return loky.ProcessPoolExecutor(workers, initializer=_follow, initargs=arguments)
+        return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (function, board))
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(function, board), env=one_thread)
 
 
-def _follow(stop: Path) -> None:
-    """End this worker when its parent gives up or is killed."""
+def _start_worker(function: Callable[[Item], Result], board: Path) -> None:
+    """Keep the function, which may hold a whole data set, and end when the parent gives up or is killed."""
+    _worker.update(function=function, board=np.memmap(board, np.float64, "r+"))
     parent = os.getppid()
 
     def watch() -> None:
-        while os.getppid() == parent and not stop.exists():
+        while os.getppid() == parent and not board.with_suffix(".stop").exists():
             time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _remote_task(item: object, index: int) -> Any:
+    return _task(_worker["function"], item, partial(_worker["board"].__setitem__, index))
 
 
 @cache

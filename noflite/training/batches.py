@@ -39,13 +39,14 @@ def covariate_tables(x: Matrix) -> dict[str, Array]:
     if not sparse.issparse(x):
         return {"x": x}
     counts = np.diff(x.indptr)
-    entries = 32 * (counts.max() // 32 + 1)
+    entries = 64 * (counts.max() // 64 + 1)
     if entries > x.shape[1] / 2:
         return {"x": x.toarray()}
     filled = np.arange(entries) < counts[:, None]
-    columns, values = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
-    columns[filled], values[filled] = x.indices, x.data
-    return {"x_columns": columns, "x_values": values}
+    table = np.zeros((*filled.shape, 2), np.float32)
+    table[..., 0] = np.arange(entries)  # padding that shared one column would queue up in the gradient's scatter
+    table[filled] = np.column_stack([x.indices, x.data])
+    return {"x_entries": table}
 
 
 def take(batch: Tensors, table: str) -> Tensor:
@@ -62,7 +63,7 @@ def column(batch: Tensors, table: str) -> Tensor:
 def covariates(batch: Tensors) -> Inputs:
     if "x" in batch:
         return take(batch, "x").mT
-    return SparseRows(take(batch, "x_columns"), take(batch, "x_values"))
+    return SparseRows(take(batch, "x_entries"))
 
 
 def setting(batch: Tensors, name: str) -> Tensor:

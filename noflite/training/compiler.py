@@ -25,6 +25,7 @@ Step = Callable[[list[Tensor]], list[Tensor]]
 _OPTIONS = {
     "cpp.threads": 1,
     "cpp.enable_floating_point_contract_flag": "fast",
+    "memory_planning": True,
     "assert_indirect_indexing": False,
 }
 _failed: set[str] = set()
@@ -65,6 +66,7 @@ def _build(step: Step, example: list[Tensor], path: Path) -> None:
     from torch._inductor import aoti_compile_and_package
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    logging.getLogger("torch._inductor").setLevel(logging.ERROR)
     inputs = tuple(tensor.clone() for tensor in example)
     with warnings.catch_warnings(action="ignore"), atomically(path) as draft:
         graph = make_fx(lambda *tensors: step(list(tensors)))(*inputs)

@@ -6,7 +6,7 @@ has size 2 when the batch is split by arm and 1 when it isn't. A layer with two 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -34,10 +34,12 @@ class Weight:
 
 @dataclass(frozen=True)
 class SparseRows:
-    """A batch of sparse covariates: each row's columns and values, (members, arms, batch, entries), padded with 0."""
+    """A batch of sparse covariates: (members, arms, batch, entries, 2), pairs of column and value padded with zero values.
 
-    columns: Tensor
-    values: Tensor
+    Interleaving the two makes the compiler vectorise over a layer's outputs, which lie together in memory.
+    """
+
+    entries: Tensor
 
 
 Inputs: TypeAlias = Tensor | SparseRows
@@ -48,14 +50,33 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"elu": functional.elu_, "
 def linear(weight: Tensor, inputs: Inputs) -> Tensor:
     """Apply a weight of shape (members, copies, inputs, outputs)."""
     if isinstance(inputs, SparseRows):
-        members, copies, size, _ = weight.shape
+        members, copies, size, width = weight.shape
         first = size * torch.arange(members * copies, device=weight.device).view(members, copies, 1, 1)
-        return (weight.flatten(0, 2)[inputs.columns + first] * inputs.values[..., None]).sum(-2).mT
+        columns, values = inputs.entries[..., 0].long(), inputs.entries[..., 1:]
+        summed = (weight.flatten(0, 2)[columns + first] * values).sum(-2)
+        # The product with the identity lays the gradient out by row, so that its scatter is vectorised too.
+        return (summed @ torch.eye(width, device=weight.device, dtype=weight.dtype)).mT
     if weight.shape[-1] == 1:  # too thin for a matrix product to pay
         return (weight * inputs).sum(-2, keepdim=True)
     if weight.shape[-2] == 1:
         return weight.mT * inputs
-    return weight.mT @ inputs
+    members, arms = len(weight), max(weight.shape[1], inputs.shape[1])
+    folded = (part.expand(members, arms, -1, -1).flatten(0, 1) for part in (weight, inputs))
+    return _Product.apply(*folded).unflatten(0, (members, arms))
+
+
+class _Product(torch.autograd.Function):
+    """W'x. PyTorch's own gradient of it comes transposed, and turning it round costs as much as the product."""
+
+    @staticmethod
+    def forward(context: Any, weight: Tensor, inputs: Tensor) -> Tensor:
+        context.save_for_backward(weight, inputs)
+        return weight.mT.bmm(inputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (weight, inputs), needed = context.saved_tensors, context.needs_input_grad
+        return inputs.bmm(gradient.mT) if needed[0] else None, weight.bmm(gradient) if needed[1] else None
 
 
 def projected_noise(weight: Tensor, noise: Tensor) -> Tensor:
@@ -64,7 +85,7 @@ def projected_noise(weight: Tensor, noise: Tensor) -> Tensor:
     With W'W = LL', L e has the law of W'x. It is computed as W'x* with x* = E[x | W'x = L e] held constant, so the
     gradient is the expectation of the one that drawing every input would give.
     """
-    gram = weight.mT @ weight.detach()
+    gram = linear(weight, weight.detach())
     fixed = gram.detach()
     jitter = 1e-6 * fixed.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None] + 1e-20
     identity = torch.eye(weight.shape[-1], device=weight.device, dtype=weight.dtype)

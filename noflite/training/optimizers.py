@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import torch
+import numpy as np
 from torch import Tensor
 
+from noflite.arrays import Array
 from noflite.training.layers import Tensors
 
 _EPSILON = 1e-8
+
+
+def clock(steps: Array, total: int) -> Array:
+    """For each of these steps, counted from 0: Adam's two bias corrections and the annealing factor."""
+    biases = [1 - 0.9 ** (steps + 1), np.sqrt(1 - 0.999 ** (steps + 1))]
+    return np.stack([*biases, (1 + np.cos(np.pi * steps / total)) / 2], axis=1)
 
 
 @dataclass(frozen=True)
@@ -36,10 +43,10 @@ class Optimizer:
     def step(self, state: list[Tensor], gradient: Tensor, batch: Tensors) -> list[Tensor]:
         """The next state."""
         weights = state[0]
-        count, done = batch["clock"]
+        mean_bias, root_bias, cosine = batch["clock"]
         lr = batch[self.lr][:, None]
         if self.anneal:
-            lr = lr * (1 + torch.cos(torch.pi * done)) / 2
+            lr = lr * cosine
         if self.l1:
             gradient = gradient + batch[self.l1][:, None] * weights.sign()
         if self.clip:
@@ -49,8 +56,7 @@ class Optimizer:
             gradient = gradient + batch[self.l2][:, None] * weights
         if self.rule == "adam":
             moments = [0.999 * state[1] + 0.001 * gradient.square(), 0.9 * state[2] + 0.1 * gradient]
-            correction = (1 - 0.999**count).sqrt()
-            step = lr * (correction / (1 - 0.9**count)) * moments[1] / (moments[0].sqrt() + _EPSILON * correction)
+            step = lr * (root_bias / mean_bias) * moments[1] / (moments[0].sqrt() + _EPSILON * root_bias)
         else:
             moments = [0.99 * state[1] + 0.01 * gradient.square()]
             step = lr * gradient / (moments[0].sqrt() + _EPSILON)

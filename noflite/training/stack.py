@@ -14,6 +14,7 @@ from noflite.parallel import advance
 from noflite.training.compiler import Step, compiled
 from noflite.training.layers import Weight
 from noflite.training.learner import Member, Update
+from noflite.training.optimizers import clock
 
 Weights = dict[str, Array]
 
@@ -89,7 +90,7 @@ class Stack:
 
     def _inputs(self, update: Update, start: int, stop: int) -> list[list[Tensor]]:
         calls = np.arange(start * update.repeats, stop * update.repeats)
-        arrays = [np.stack([calls + 1, calls / (self.first.steps * update.repeats)], axis=1)]
+        arrays = [clock(calls, self.first.steps * update.repeats)]
         for draw in update.draws.values():
             streams = zip(self.rngs, self.members, strict=True)
             arrays.append(np.stack([draw.block(rng, len(calls), member.arm_sizes) for rng, member in streams], axis=1))

@@ -15,7 +15,7 @@ from noflite.training.stack import Stack, Weights
 
 _STEPS_WORTH_COMPILING = 1000
 # Weights times batch rows in one call. A compiled call has little overhead, so its stack can stay in the cache.
-_COMPILED_WORK = 2_500_000
+_COMPILED_WORK = 5_000_000
 _EAGER_WORK = 25_000_000
 _MEMORY_PER_PROCESS = 1 << 30
 
