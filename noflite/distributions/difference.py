@@ -22,10 +22,14 @@ _LOCKSTEP_LEVELS = (np.arange(2000) + 0.5) / 2000
 _LAST_SCORE = 37.0  # beyond it a tail's probability underflows
 
 
-def difference(treated: Continuous, control: Continuous, rho: float = 0.0) -> Law:
-    """`rho` is the correlation of the outcomes' normal scores: 0 makes them independent, 1 keeps everyone's rank."""
+def check_rho(rho: float) -> None:
     if not -1 <= rho <= 1:
         raise InputError(f"rho must lie between -1 and 1, not {rho}.")
+
+
+def difference(treated: Continuous, control: Continuous, rho: float = 0.0) -> Law:
+    """`rho` is the correlation of the outcomes' normal scores: 0 makes them independent, 1 keeps everyone's rank."""
+    check_rho(rho)
     if isinstance(treated, Normal) and isinstance(control, Normal):
         scale = np.sqrt((treated.scale - control.scale) ** 2 + 2 * (1 - rho) * treated.scale * control.scale)
         if scale.all():

@@ -46,6 +46,11 @@ class Gridded(Continuous):
         values, scores, slopes = np.concatenate(tables, axis=1)
         return cls(values, np.maximum.accumulate(scores, axis=1), slopes)
 
+    @classmethod
+    def through(cls, quantiles: Array, scores: Array) -> Gridded:
+        """The law with these increasing quantiles, (rows, k), at these k normal scores."""
+        return cls(quantiles, np.tile(scores, (len(quantiles), 1)), 1 / np.gradient(quantiles, scores, axis=1))
+
     def rescaled(self, shift: float, scale: float) -> Gridded:
         """The law of shift + scale * X."""
         return Gridded(shift + scale * self.values, self.scores, self.slopes / scale)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from noflite.models.flows import Flow
 from noflite.models.priors import Prior
-from noflite.training.batches import Draw, column, covariates, setting
+from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, layout_of, linear, projected_noise
 from noflite.training.learner import Learner, Update
 from noflite.training.optimizers import Optimizer
@@ -70,7 +70,7 @@ class NofliteNetwork(Learner):
         return layout
 
     def stages(self) -> list[list[Update]]:
-        half = (self.batch_size + 1) // 2
+        half = self.arm_batch
         draws = {"rows": Draw("rows", (2, half)), "y_draws": Draw("normal", (2, 1, half))}
         if self.noisy_x:
             draws["x_draws"] = Draw("normal", (2, min(self.columns, self.hidden), half))
@@ -90,7 +90,7 @@ class NofliteNetwork(Learner):
         log_density = self.prior.log_density((latent - mean) * (-log_scale).exp()) - log_scale + log_slope
         centres = phi.mean(-1)
         imbalance = (centres[:, 1] - centres[:, 0]).square().sum(-1)
-        return batch["mmd"] * imbalance - (batch["shares"] * log_density.mean((-2, -1))).sum(-1)
+        return batch["mmd"] * imbalance - row_mean(batch, log_density)
 
     def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
         """(rows, arms, 2 + flow's size): the prior's mean and log scale, and the flow's raw parameters."""

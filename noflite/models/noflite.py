@@ -38,7 +38,7 @@ class Noflite(NeuralEstimator):
         **dict.fromkeys(("hidden", "balancer_layers", "prior_layers", "flow_units", "conditioner_width"), SIZE),
         **dict.fromkeys(("encoder_layers", "flow_layers", "conditioner_layers"), COUNT),
         **dict.fromkeys(("mmd", "l2", "noise_x", "noise_y"), WEIGHT),
-        **dict.fromkeys(("standardize", "anneal"), SWITCH),
+        "anneal": SWITCH,
     }
     learner_: NofliteNetwork
 
@@ -123,7 +123,6 @@ class Noflite(NeuralEstimator):
 
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
         return {
-            "shares": np.array(table.arm_sizes) / len(table),
             "mmd": self.mmd,
             "l1": _L1_PER_TABLE / len(table) if self.l1 == "auto" else float(self.l1),
             "l2": self.l2,

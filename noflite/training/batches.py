@@ -69,3 +69,8 @@ def covariates(batch: Tensors) -> Inputs:
 def setting(batch: Tensors, name: str) -> Tensor:
     """Each member's value of a scalar setting, shaped to multiply activations."""
     return batch[name].view(-1, 1, 1, 1)
+
+
+def row_mean(batch: Tensors, terms: Tensor) -> Tensor:
+    """Each member's estimate of the table's mean of terms (members, 2, 1, batch), from a batch split by arm."""
+    return (batch["shares"] * terms.mean((-2, -1))).sum(-1)

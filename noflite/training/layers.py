@@ -139,3 +139,12 @@ class MLP:
 
 def layout_of(*networks: MLP) -> dict[str, Weight]:
     return {name: weight for network in networks for name, weight in network.layout().items()}
+
+
+def of_arm(weights: Tensors, arm: int) -> Tensors:
+    """One arm's copy of every weight. It frees the arms axis, which then broadcasts like any other."""
+    return {name: weight[:, arm : arm + 1] if weight.shape[1] == 2 else weight for name, weight in weights.items()}
+
+
+def cross_entropy(logits: Tensor, labels: Tensor | float) -> Tensor:
+    return functional.softplus(logits) - labels * logits

@@ -34,6 +34,11 @@ class Learner(ABC):
 
     batch_size: int
 
+    @property
+    def arm_batch(self) -> int:
+        """The rows from each arm in a batch that is split by arm."""
+        return (self.batch_size + 1) // 2
+
     @abstractmethod
     def layout(self) -> dict[str, Weight]: ...
 

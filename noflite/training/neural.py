@@ -20,15 +20,13 @@ from noflite.training.trainer import resolve_device, stack_size, train
 
 
 class NeuralEstimator(Estimator):
-    rules: ClassVar[dict[str, Rule]] = {"lr": RATE, "batch_size": SIZE, "steps": SIZE, "compile": SWITCH}
+    rules: ClassVar[dict[str, Rule]] = {"lr": RATE, "batch_size": SIZE, "steps": SIZE, "compile": SWITCH, "standardize": SWITCH}
     lr: float
     batch_size: int
     steps: int
     device: str
     compile: bool
-
-    @abstractmethod
-    def _scaling(self, table: Observed) -> Scaling: ...
+    standardize: bool
 
     @abstractmethod
     def _learner(self, table: Observed) -> Learner: ...
@@ -36,6 +34,12 @@ class NeuralEstimator(Estimator):
     @abstractmethod
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
         """The numbers that the losses and optimizers read, given the scaled table."""
+
+    def _scaling(self, table: Observed) -> Scaling:
+        return Scaling.of(table, x=self.standardize, y=True)
+
+    def _tables(self, table: Observed) -> dict[str, Array]:
+        return {**covariate_tables(table.x), "t": table.t, "y": table.y}
 
     def _fit(self, table: Observed) -> None:
         if error := self._fit_many([self], [table])[0]:
@@ -64,8 +68,8 @@ class NeuralEstimator(Estimator):
             steps=self.steps,
             seed=seed,
             arm_sizes=table.arm_sizes,
-            tables={**covariate_tables(scaled.x), "t": scaled.t, "y": scaled.y},
-            settings={"lr": self.lr, **self._settings(scaled, scaling)},
+            tables=self._tables(scaled),
+            settings={"lr": self.lr, "shares": np.array(table.arm_sizes) / len(table), **self._settings(scaled, scaling)},
             device=resolve_device(self.device),
             compile=self.compile,
         )

@@ -1,0 +1,51 @@
+"""What the two Bayesian baselines share: prepared covariates in, a normal posterior out."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from noflite.arrays import Array, Matrix
+from noflite.distributions import Normal
+from noflite.distributions.posterior import NormalPosterior
+from noflite.estimator import SIZE, SWITCH, Estimator, Rule
+from noflite.observed import Observed, dense
+from noflite.scaling import Scaling
+
+
+class PosteriorEstimator(Estimator):
+    """`components` replaces wider covariates by that many principal components of the training rows."""
+
+    rules: ClassVar[dict[str, Rule]] = {
+        "components": ("null or a whole number, at least 1", lambda value: value is None or SIZE[1](value)),
+        "standardize": SWITCH,
+    }
+    components: int | None
+    standardize: bool
+
+    @abstractmethod
+    def _infer(self, table: Observed) -> None:
+        """Fit to dense covariates and a standardised outcome."""
+
+    @abstractmethod
+    def _posterior(self, x: Array) -> NormalPosterior: ...
+
+    def _fit(self, table: Observed) -> None:
+        self.scaling_, self.projection_ = Scaling.of(table, x=self.standardize, y=True), None
+        scaled = self.scaling_.table(table)
+        if self.components and self.components < min(table.x.shape):
+            from sklearn.decomposition import PCA
+
+            self.projection_ = PCA(self.components, random_state=self.seed_).fit(scaled.x)
+        self._infer(Observed(self._projected(scaled.x), scaled.t, scaled.y))
+
+    def _projected(self, x: Matrix) -> Array:
+        return dense(x) if self.projection_ is None else self.projection_.transform(x)
+
+    def _predict(self, x: Matrix) -> NormalPosterior:
+        posterior = self._posterior(self._projected(self.scaling_.covariates(x)))
+        return posterior.rescaled(self.scaling_.y_shift, self.scaling_.y_scale)
+
+    def _outcomes(self, x: Matrix) -> tuple[Normal, Normal]:
+        return self._predict(x).outcomes()
+
+    def _effect(self, x: Matrix, rho: float | None) -> Normal:
+        return self._predict(x).effect(rho or 0.0)

@@ -1,0 +1,10 @@
+_target_: noflite.baselines.ganite.GANITE
+hidden: 30
+alpha: 2.0
+beta: 5.0
+lr: 1.0e-3
+batch_size: 64
+steps: 10000
+draws: 500
+standardize: false
+compile: true

@@ -1,0 +1,3 @@
+hidden: 64
+batch_size: 128
+steps: 15000
