@@ -48,7 +48,7 @@ class CcnNetwork(Learner):
 
     def stages(self) -> list[list[Update]]:
         rows = {"rows": Draw("rows", (2, self.arm_batch))}
-        optimizers = {"encoder": Optimizer("rmsprop"), "head": Optimizer()}
+        optimizers = {"encoder": Optimizer("rmsprop", "encoder_lr"), "head": Optimizer()}
         main = Update(self.loss, optimizers, rows | {"levels": Draw("uniform", (2, 1, self.arm_batch))})
         critic = Update(self.critic_loss, {"critic": Optimizer("rmsprop", "critic_lr", bound=0.01)}, rows, repeats=5)
         return [[main, critic]]
@@ -90,6 +90,7 @@ class CCN(NeuralEstimator):
     rules: ClassVar[dict[str, Rule]] = NeuralEstimator.rules | {
         "alpha": WEIGHT,
         "beta": WEIGHT,
+        "encoder_lr": RATE,
         "critic_lr": RATE,
         "tiny_start": SWITCH,
         "truncation": TAIL,
@@ -102,6 +103,7 @@ class CCN(NeuralEstimator):
         alpha: float = 5e-4,
         beta: float = 1e-5,
         lr: float = 1e-4,
+        encoder_lr: float = 1e-4,
         critic_lr: float = 1e-3,
         tiny_start: bool = True,
         batch_size: int = 128,
@@ -115,6 +117,7 @@ class CCN(NeuralEstimator):
         self.alpha = alpha
         self.beta = beta
         self.lr = lr
+        self.encoder_lr = encoder_lr
         self.critic_lr = critic_lr
         self.tiny_start = tiny_start
         self.batch_size = batch_size
@@ -130,12 +133,14 @@ class CCN(NeuralEstimator):
 
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
         ends = {"low": table.y.min() - 1, "high": table.y.max() + 1}
-        return {"alpha": self.alpha, "beta": self.beta, "critic_lr": self.critic_lr, **ends}
+        rates = {"encoder_lr": self.encoder_lr, "critic_lr": self.critic_lr}
+        return {"alpha": self.alpha, "beta": self.beta, **rates, **ends}
 
     def _outcomes(self, x: Matrix) -> tuple[Continuous, Continuous]:
         grid = np.linspace(self.settings_["low"], self.settings_["high"], _GRID_POINTS)
         quantiles = self._predict(partial(self.learner_.quantiles, grid), x, rows=8, dtype=np.float32)
         control, treated = (
-            truncate(Gridded.through(self.scaling_.outcomes(quantiles[:, arm]), _SCORES), self.truncation) for arm in (0, 1)
+            truncate(Gridded.through(self.scaling_.outcomes(quantiles[:, arm]), _SCORES), self.truncation)
+            for arm in (0, 1)
         )
         return control, treated

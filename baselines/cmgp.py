@@ -62,7 +62,9 @@ class CMGP(PosteriorEstimator):
 
     def _fit(self, table: Observed) -> None:
         if len(table) > MOST_ROWS:
-            raise InputError(f"CMGP takes at most {MOST_ROWS:,} rows, as its memory grows with their square; got {len(table):,}.")
+            raise InputError(
+                f"CMGP takes at most {MOST_ROWS:,} rows, as its memory grows with their square; got {len(table):,}."
+            )
         super()._fit(table)
 
     def _infer(self, table: Observed) -> None:

@@ -18,19 +18,10 @@ class GPyProcess:
         columns, arms = table.x.shape[1], (table[~table.t], table[table.t])
         kernel = GPy.util.multioutput.LCM(columns, 2, [GPy.kern.RBF(columns, ARD=True) for _ in range(2)], W_rank=1)
         self.model = GPy.models.GPCoregionalizedRegression([a.x for a in arms], [a.y[:, None] for a in arms], kernel)
-        shapes, couplings = zip(*(part.parts for part in self.model.kern.parts), strict=True)
-        self.parameters = {
-            "lengths": [shape.lengthscale for shape in shapes],
-            "variances": [shape.variance for shape in shapes],
-            "mixing": [coupling.W for coupling in couplings],
-            "own": [coupling.kappa for coupling in couplings],
-            "noise": [arm.variance for arm in self.model.likelihood.likelihoods_list],
-        }
 
     def log_likelihood(self, kernel: Kernel) -> tuple[float, Kernel]:
-        self._set(kernel)
-        gradient = np.concatenate([part.gradient.ravel() for parts in self.parameters.values() for part in parts])
-        return float(self.model.log_likelihood()), kernel.with_values(gradient)
+        order = self._set(kernel)
+        return float(self.model.log_likelihood()), kernel.with_values(self.model.gradient[np.argsort(order)])
 
     def posterior(self, kernel: Kernel, x: Array) -> NormalPosterior:
         self._set(kernel)
@@ -43,9 +34,10 @@ class GPyProcess:
             covariances.append(np.einsum("nanb->nab", covariance.reshape(len(rows), 2, len(rows), 2)))
         return NormalPosterior(np.concatenate(means), np.concatenate(covariances), kernel.noise)
 
-    def _set(self, kernel: Kernel) -> None:
-        self.model.update_model(False)
-        for name, parts in self.parameters.items():
-            for part, value in zip(parts, getattr(kernel, name), strict=True):
-                part[:] = np.reshape(value, part.shape)
-        self.model.update_model(True)
+    def _set(self, kernel: Kernel) -> Array:
+        """Give GPy the hyperparameters, and say which of `kernel.values()` each of its own is."""
+        places = kernel.with_values(np.arange(len(kernel.values())))
+        terms = np.column_stack([places.variances, places.lengths, places.mixing, places.own])
+        order = np.r_[terms.ravel(), places.noise]
+        self.model[:] = kernel.values()[order]
+        return order

@@ -21,4 +21,6 @@ class Constant(Estimator):
 
     def _outcomes(self, x: Matrix) -> tuple[Normal, Normal]:
         ones = np.ones(x.shape[0])
-        return Normal(self.means_[0] * ones, self.scales_[0] * ones), Normal(self.means_[1] * ones, self.scales_[1] * ones)
+        return Normal(self.means_[0] * ones, self.scales_[0] * ones), Normal(
+            self.means_[1] * ones, self.scales_[1] * ones
+        )

@@ -47,8 +47,8 @@ class File:
             if not download:
                 raise self._unavailable("is missing")
             self._download()
-        content = self.path.read_bytes()
-        return Source(hashlib.sha256(content).hexdigest(), self._is_official(content))
+        status = self.path.stat()
+        return _source(self, self.path, status.st_size, status.st_ctime_ns)
 
     @contextmanager
     def reading(self) -> Iterator[Path]:
@@ -74,14 +74,14 @@ class File:
             except (OSError, KeyError, subprocess.SubprocessError, zipfile.BadZipFile) as error:
                 problems.append(type(error).__name__)
                 continue
-            if self._is_official(content):
+            if self.is_official(content):
                 with atomically(self.path) as draft:
                     draft.write_bytes(content)
                 return
             problems.append("wrong checksum")
         raise self._unavailable(f"is missing and could not be downloaded ({', '.join(problems) or 'no known URL'})")
 
-    def _is_official(self, content: bytes) -> bool:
+    def is_official(self, content: bytes) -> bool:
         kind, _, expected = checksums().get(self.name, "").partition(":")
         digest = hashlib.sha1(b"blob %d\0" % len(content)) if kind == "gitblob" else hashlib.sha256()
         digest.update(content)
@@ -100,6 +100,12 @@ class File:
 
 def fetch_all(files: list[File], *, download: bool) -> dict[str, Source]:
     return {file.name: file.fetch(download=download) for file in files}
+
+
+@cache
+def _source(file: File, path: Path, *version: int) -> Source:
+    content = path.read_bytes()
+    return Source(hashlib.sha256(content).hexdigest(), file.is_official(content))
 
 
 def _from_web(origin: str, name: str) -> bytes:

@@ -40,6 +40,8 @@ class IHDP(Dataset):
             with file.reading() as path, np.load(path) as archive:
                 parts.append({name: archive[name] for name in ("x", "t", "yf", "ycf", "mu0", "mu1")})
                 for name, array in parts[-1].items():
-                    if (len(array), array.shape[-1]) != (len(parts[-1]["x"]), len(self)) or not np.isfinite(array).all():
+                    if (len(array), array.shape[-1]) != (len(parts[-1]["x"]), len(self)) or not np.isfinite(
+                        array
+                    ).all():
                         raise ValueError(f"{name} must hold finite numbers for {len(self)} replications")
         return parts

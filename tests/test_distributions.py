@@ -90,7 +90,9 @@ def test_two_modes_convolve_to_three():
     law, points = difference(arm, arm), np.linspace(-8, 8, 33)
     parts = [(0.25, -6), (0.5, 0), (0.25, 6)]
     assert_allclose(law.cdf(points), sum(w * stats.norm.cdf(points, m, 0.5**0.5) for w, m in parts), atol=2e-4)
-    assert_allclose(np.exp(law.log_prob(points)), sum(w * stats.norm.pdf(points, m, 0.5**0.5) for w, m in parts), atol=1e-3)
+    assert_allclose(
+        np.exp(law.log_prob(points)), sum(w * stats.norm.pdf(points, m, 0.5**0.5) for w, m in parts), atol=1e-3
+    )
     assert_allclose(law.cdf(law.quantile(LEVELS)[0]), LEVELS, atol=1e-4)
     assert_allclose(law.std(), np.sqrt(18.5), rtol=1e-3)
 

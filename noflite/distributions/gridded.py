@@ -99,7 +99,7 @@ def _new_knots(table: Array, count: int) -> Array:
     left, right = slopes[:, :-1] * width / height, slopes[:, 1:] * width / height
     bend = np.abs(np.log(left)) + np.abs(np.log(right)) + 2 * np.abs(np.log(left * right))
     weight = np.diff(np.arctan(scores / 3))
-    worst = np.argpartition(-(bend + 0.2) ** 2 * weight, count - 1, axis=1)[:, :count]
+    worst = np.argpartition(-((bend + 0.2) ** 2) * weight, count - 1, axis=1)[:, :count]
     # Halfway up the bin suits a heavy tail, and halfway along it a gap between modes.
     place = np.clip(place_of(np.full_like(left, 0.5), left.clip(1e-6, 1e6), right.clip(1e-6, 1e6)), 0.1, 0.9)
     return np.take_along_axis(values[:, :-1] + width * place, worst, axis=1)

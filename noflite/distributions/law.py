@@ -76,7 +76,9 @@ class Law(ABC):
         """The laws of some rows."""
         index: Any = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
-        return replace(self, **{name: part[index] for name, part in parts.items() if isinstance(part, np.ndarray | Law)})
+        return replace(
+            self, **{name: part[index] for name, part in parts.items() if isinstance(part, np.ndarray | Law)}
+        )
 
     def mean(self) -> Array:
         return self._moments[0].copy()

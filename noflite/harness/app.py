@@ -74,6 +74,8 @@ def _resolved(config: DictConfig) -> dict[str, Any]:
 def _changes(name: str, value: Any, stock: Any) -> Iterator[str]:
     if isinstance(value, dict) and isinstance(stock, dict):
         for key in sorted({*value, *stock}):
-            yield from _changes(f"{name}.{key}", value[key], stock.get(key, ...)) if key in value else [f"~{name}.{key}"]
+            yield from (
+                _changes(f"{name}.{key}", value[key], stock.get(key, ...)) if key in value else [f"~{name}.{key}"]
+            )
     elif value != stock:
         yield f"{name}={str(value).lower() if isinstance(value, bool) else value}"

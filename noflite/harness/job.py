@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from noflite.benchmark import Dataset
 from noflite.errors import InputError, NofliteError
 from noflite.estimator import Estimator
 from noflite.harness.oracle import Oracle
-from noflite.harness.store import Store
+from noflite.harness.store import Batch, Cell, Store
 from noflite.metrics import scores
 from noflite.training.trainer import resolve_device
 
@@ -88,7 +89,12 @@ class Job:
 
     @cached_property
     def _scoring(self) -> list[object]:
-        return [self.code["metrics"], self.code["dataset"], asdict(self.dataset.protocol), self.config["metrics"]["draws"]]
+        return [
+            self.code["metrics"],
+            self.code["dataset"],
+            asdict(self.dataset.protocol),
+            self.config["metrics"]["draws"],
+        ]
 
     @cached_property
     def recipe(self) -> str:
@@ -109,3 +115,13 @@ class Job:
         estimator = clone(self.model)
         given = {"random_state": self.seeds(replication)[0], "device": self.device}
         return estimator.set_params(**{name: value for name, value in given.items() if name in estimator.get_params()})
+
+    def batch(
+        self, cells: Sequence[Cell] = (), provenance: dict[str, Any] | None = None, skipped: str | None = None
+    ) -> Batch:
+        config = {name: value for name, value in self.config.items() if name != "out"}
+        names = (self.dataset_name, self.model_name, self.variant)
+        return Batch(*names, self.seed, self.recipe, config, provenance or {}, list(cells), skipped)
+
+    def owns(self, batch: Batch) -> bool:
+        return (batch.model, batch.variant) == (self.model_name, self.variant)

@@ -8,6 +8,7 @@ from noflite.benchmark import Replication
 from noflite.errors import DataUnavailable
 from noflite.estimator import Estimator
 from noflite.harness import provenance
+from noflite.harness.current import current
 from noflite.harness.job import Job
 from noflite.harness.predictions import Prediction, load_prediction
 from noflite.harness.store import Batch, Cell, now
@@ -15,7 +16,7 @@ from noflite.metrics import scores
 from noflite.parallel import spread
 from noflite.training.trainer import workers_on
 
-_FITS_IN_A_QUICK_BATCH = 25
+_ORACLES_AT_ONCE = 25
 
 
 @dataclass
@@ -32,39 +33,38 @@ class Outcome:
 @dataclass(frozen=True)
 class _Work:
     job: Job
-    header: Batch
     scored: dict[str, tuple[Batch, Cell]]
     """Finished work in the store, by score key."""
-    shown: set[str]
+    standing: set[str]
     """The score keys that a report would show now."""
 
-    def __call__(self, replications: list[int]) -> Outcome:
+    def __call__(self, numbers: list[int]) -> Outcome:
         job, outcome = self.job, Outcome()
-        data = {number: job.dataset.load(number) for number in replications}
-        cells = []
+        data = {number: job.dataset.load(number) for number in numbers}
+        wanted = []
         for number, replication in data.items():
             checksum = replication.checksum()
             key = job.prediction_key(number, checksum)
-            cell = Cell(number, 0, checksum, key, job.score_key(key))
-            if cell.score_key not in self.scored:
-                cells.append(cell)
+            if job.score_key(key) not in self.scored:
+                wanted.append(Cell(number, 0, checksum, key, job.score_key(key)))
                 continue
-            batch, cell = self.scored[cell.score_key]
+            batch, cell = self.scored[job.score_key(key)]
             outcome.cells.append(cell)
             outcome.reused += 1
-            if cell.score_key not in self.shown:  # other settings ran since, so say that this is current again
-                job.store.add(replace(self.header, provenance=batch.provenance, cells=[cell]))
+            if cell.score_key not in self.standing:  # something else ran since, so say that this stands again
+                job.store.add(_batch(job, [cell], batch.provenance["versions"]))
 
-        kept = {cell.replication: load_prediction(job.store.prediction_path(cell.prediction_key)) for cell in cells}
-        missing = {number: data[number] for number, prediction in kept.items() if prediction is None}
-        fresh = _predict(job, missing) if missing else {}
-        outcome.fitted = len(fresh)
-        cells = [
-            _score(job, cell, data[cell.replication], kept[cell.replication] or fresh[cell.replication]) for cell in cells
-        ]
+        kept = {cell.replication: load_prediction(job.store.prediction_path(cell.prediction_key)) for cell in wanted}
+        fresh = _predict(job, {number: data[number] for number, prediction in kept.items() if prediction is None})
+        cells = []
+        for cell in wanted:
+            prediction = kept[cell.replication] or fresh[cell.replication]
+            if isinstance(job.model, Estimator) and cell.replication in fresh and isinstance(prediction, Prediction):
+                prediction.save(job.store.prediction_path(cell.prediction_key))
+                outcome.fitted += 1
+            cells.append(_score(job, cell, data[cell.replication], prediction))
         if cells:
-            versions = {"versions": provenance.versions(), "scored": now()}
-            job.store.add(replace(self.header, provenance=self.header.provenance | versions, cells=cells))
+            job.store.add(_batch(job, cells, provenance.versions()))
         outcome.cells += cells
         return outcome
 
@@ -74,43 +74,45 @@ def run(job: Job) -> Outcome:
     job.check()
     numbers = job.replications
     job.store.create()
-    config = {name: value for name, value in job.config.items() if name != "out"}
-    header = Batch(job.dataset_name, job.model_name, job.variant, job.seed, job.recipe, config, {})
-    history = [batch for batch in job.store.batches(job.dataset_name, job.model_name) if batch.variant == job.variant]
+    recipe, history = job.recipe, job.store.batches(job.dataset_name)
+    own = [batch for batch in history if job.owns(batch)]
     try:
-        sources = job.dataset.fetch(numbers)
+        job.dataset.fetch(numbers)
         first = job.dataset.load(numbers[0])
     except DataUnavailable:
-        if not history:
-            job.store.add(replace(header, skipped="its files were not at hand"))
+        if not own:
+            job.store.add(job.batch(skipped="its files were not at hand"))
         raise
-    unofficial = {name: source.sha256 for name, source in sources.items() if not source.official}
-    header = replace(header, provenance={"code": job.code, "unofficial_files": unofficial})
-
-    history = [batch for batch in history if batch.cells]
-    scored = {cell.score_key: (batch, cell) for batch in history for cell in batch.cells if not cell.error}
-    latest = {(batch.seed, cell.replication): cell for batch in history for cell in batch.cells}
-    current = history and history[-1].recipe == job.recipe
-    work = _Work(job, header, scored, {cell.score_key for cell in latest.values() if current and not cell.error})
-
-    size = _FITS_IN_A_QUICK_BATCH
+    standing = [batch for batch in current(history) if job.owns(batch) and batch.recipe == recipe]
+    work = _Work(
+        job,
+        {cell.score_key: (batch, cell) for batch in own for cell in batch.cells if not cell.error},
+        {cell.score_key for batch in standing for cell in batch.cells if not cell.error},
+    )
+    size = _ORACLES_AT_ONCE
     if isinstance(job.model, Estimator):
         size = job.estimator(0).fits_at_once(first.train, len(numbers))
     batches = [numbers[start : start + size] for start in range(0, len(numbers), size)]
-    label = f"{job.model_name} on {job.dataset_name}"
-    parts = spread(work, batches, label, workers=workers_on(job.device))
+    parts = spread(work, batches, f"{job.model_name} on {job.dataset_name}", workers=workers_on(job.device))
     cells = [cell for part in parts for cell in part.cells]
     return Outcome(cells, sum(part.fitted for part in parts), sum(part.reused for part in parts))
 
 
+def _batch(job: Job, cells: list[Cell], versions: dict[str, str]) -> Batch:
+    sources = job.dataset.fetch([cell.replication for cell in cells])
+    files = {name: source.sha256 for name, source in sources.items()}
+    unofficial = [name for name, source in sources.items() if not source.official]
+    return job.batch(cells, {"code": job.code, "versions": versions, "files": files, "unofficial": unofficial})
+
+
 def _predict(job: Job, data: dict[int, Replication]) -> dict[int, Prediction | Exception]:
-    made = {"at": now(), "device": job.device, "hardware": provenance.hardware(job.device)}
-    if not isinstance(job.model, Estimator):
+    made: dict[str, Any] = {"at": now(), "device": job.device, "hardware": provenance.hardware(job.device)}
+    if not (data and isinstance(job.model, Estimator)):
         return {number: Prediction(replication.truth.law, made) for number, replication in data.items()}
     estimators = [job.estimator(number) for number in data]
     start = time.perf_counter()
     errors = type(job.model).fit_many(estimators, [replication.train for replication in data.values()])
-    made |= {"fit_seconds": round((time.perf_counter() - start) / len(data), 4)}  # type: ignore[dict-item]
+    made |= {"fit_seconds": round((time.perf_counter() - start) / len(data), 4)}
     predictions: dict[int, Prediction | Exception] = {}
     for (number, replication), estimator, error in zip(data.items(), estimators, errors, strict=True):
         try:
@@ -124,11 +126,10 @@ def _score(job: Job, cell: Cell, replication: Replication, prediction: Predictio
     try:
         if isinstance(prediction, Exception):
             raise prediction
-        path = job.store.prediction_path(cell.prediction_key)
-        if isinstance(job.model, Estimator) and load_prediction(path) is None:
-            prediction.save(path)
         names, draws, tails = (job.config["metrics"][name] for name in ("names", "draws", "truncations"))
-        case = scores.Case(prediction.law, replication.truth, job.dataset.protocol, draws, job.seeds(cell.replication)[1])
+        case = scores.Case(
+            prediction.law, replication.truth, job.dataset.protocol, draws, job.seeds(cell.replication)[1]
+        )
         values = scores.score(case, names) | scores.truncation_curve(case, names, tails)
         details: dict[str, Any] = {"calibration": scores.calibration(case)}
         if cell.replication == 0:

@@ -52,7 +52,9 @@ def compiled(step: Step, example: list[Tensor], structure: object, names: list[o
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists():
-                    logger.warning("Compiling a training step of %s, once for these settings.", type(structure).__name__)
+                    logger.warning(
+                        "Compiling a training step of %s, once for these settings.", type(structure).__name__
+                    )
                     _build(step, example, path)
         # The public loader would import the whole compiler, which takes longer than many runs.
         return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1).run

@@ -20,7 +20,13 @@ from noflite.training.trainer import resolve_device, stack_size, train
 
 
 class NeuralEstimator(Estimator):
-    rules: ClassVar[dict[str, Rule]] = {"lr": RATE, "batch_size": SIZE, "steps": SIZE, "compile": SWITCH, "standardize": SWITCH}
+    rules: ClassVar[dict[str, Rule]] = {
+        "lr": RATE,
+        "batch_size": SIZE,
+        "steps": SIZE,
+        "compile": SWITCH,
+        "standardize": SWITCH,
+    }
     lr: float
     batch_size: int
     steps: int
@@ -69,7 +75,11 @@ class NeuralEstimator(Estimator):
             seed=seed,
             arm_sizes=table.arm_sizes,
             tables=self._tables(scaled),
-            settings={"lr": self.lr, "shares": np.array(table.arm_sizes) / len(table), **self._settings(scaled, scaling)},
+            settings={
+                "lr": self.lr,
+                "shares": np.array(table.arm_sizes) / len(table),
+                **self._settings(scaled, scaling),
+            },
             device=resolve_device(self.device),
             compile=self.compile,
         )

@@ -110,7 +110,9 @@ class Stack:
         with torch.enable_grad():
             loss = update.loss(weights, batch)
             gradients = dict(zip(trained, torch.autograd.grad(loss.sum(), list(trained.values())), strict=True))
-        changed = [batch["loss"] + 0.001 * (loss.detach() - batch["loss"])]  # a running mean, which never recovers from NaN
+        changed = [
+            batch["loss"] + 0.001 * (loss.detach() - batch["loss"])
+        ]  # a running mean, which never recovers from NaN
         for group, optimizer in update.optimizers.items():
             gradient = torch.cat([gradients[name].flatten(1) for name in self.groups[group]], dim=1)
             changed += optimizer.step([batch[f"{group}:{slot}"] for slot in optimizer.slots], gradient, batch)

@@ -1,0 +1,131 @@
+"""The tables of scores."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from noflite import fingerprint
+from noflite.report.formats import Bold, Table
+from noflite.report.results import Results
+from noflite.report.summary import SIGNIFICANCE, Summary, summarise
+
+_TABLE2 = ("ll_kde", "sqrt_pehe", "iou", "coverage")
+_MARKS = (
+    f"Bold: the best method. †: not told apart from it by a paired test at {SIGNIFICANCE:.0%} (Wilcoxon, or the t-test "
+    "below 10 replications). The oracle is the data's true law. Names ending in _sim are simulated stand-ins."
+)
+_MEANS = "Mean ± standard error over replications, with their count in brackets."
+
+
+def mean_text(summary: Summary) -> str:
+    return number(summary.mean) + (f" ± {number(summary.se)}" if np.isfinite(summary.se) else "")
+
+
+def number(value: float) -> str:
+    return f"{value:.3f}" if abs(value) < 100 else f"{value:.3g}"
+
+
+def methods() -> Table:
+    rows = [
+        ("BART", "no", "yes", "no"),
+        ("CMGP", "no", "yes", "yes"),
+        ("CEVAE", "yes", "no", "no"),
+        ("GANITE", "yes", "no", "yes"),
+        ("CCN", "yes", "no", "yes"),
+        ("NOFLITE", "yes", "yes", "yes"),
+    ]
+    header = ("method", "neural", "fits the likelihood", "adjusts for confounding")
+    return Table("table1", "Table 1: the methods, as the NOFLITE paper classes them", header, rows)
+
+
+def table2(results: Results) -> Iterator[Table]:
+    """One column a data set: the means, the medians, and the p-values of the paired tests."""
+    summaries = {(data, metric): summarise(results, data, metric) for data in results.datas for metric in _TABLE2}
+    views: list[tuple[str, str, str, Callable[[Summary], str]]] = [
+        ("table2", "Table 2, with the proper metrics", _MEANS, mean_text),
+        (
+            "table2_medians",
+            "Table 2, medians",
+            "Median over replications, with their count in brackets.",
+            lambda s: number(s.median),
+        ),
+        (
+            "table2_tests",
+            "Table 2, paired tests",
+            "The p-value against the best, and the count of replications.",
+            _p_text,
+        ),
+    ]
+    for name, title, meaning, text in views:
+        rows = [
+            [metric, method, *(_cell(results, data, method, summaries[data, metric], text) for data in results.datas)]
+            for metric in _TABLE2
+            for method in results.methods()
+        ]
+        notes = [f"{meaning} {_MARKS}", *results.notes]
+        yield Table(name, title, ["metric", "method", *results.datas], rows, notes, _numbers(summaries))
+
+
+def details(results: Results) -> Iterator[Table]:
+    """Every metric, one table a data set."""
+    for data in results.datas:
+        if metrics := [name for name in results.metrics(data) if "@" not in name]:
+            summaries = {(data, metric): summarise(results, data, metric) for metric in metrics}
+            rows = [
+                [metric, *(_cell(results, data, method, summaries[data, metric]) for method in results.methods(data))]
+                for metric in metrics
+            ]
+            header, notes = ["metric", *results.methods(data)], [f"{_MEANS} {_MARKS}"]
+            yield Table(file_name(data), f"All metrics on {data}", header, rows, notes, _numbers(summaries))
+
+
+def headline(results: Results) -> Iterator[Table]:
+    """Narrow enough for a terminal."""
+    for data in results.datas:
+        metrics = [name for name in ("ll_kde", "ll_exact", "sqrt_pehe", "coverage") if name in results.metrics(data)]
+        summaries = [summarise(results, data, metric) for metric in metrics or results.metrics(data)[:4]]
+        rows = []
+        for method in results.methods(data):
+            count = max((found[method].replications for found in summaries if method in found), default=0)
+            rows.append(
+                [
+                    method,
+                    str(count),
+                    *(_stressed(mean_text(s[method]), s[method]) if method in s else "n/a" for s in summaries),
+                ]
+            )
+        if summaries:
+            yield Table(data, data, ["method", "n", *(metrics or results.metrics(data)[:4])], rows)
+
+
+def file_name(label: str) -> str:
+    return label if re.fullmatch(r"\w+", label) else f"{label.partition(' ')[0]}_{fingerprint.of_values(label)[:6]}"
+
+
+def _p_text(summary: Summary) -> str:
+    return "best" if summary.best else f"{summary.p_against_best:.2g}" if np.isfinite(summary.p_against_best) else "n/a"
+
+
+def _stressed(text: str, summary: Summary) -> str:
+    return Bold(text) if summary.best else text
+
+
+def _cell(
+    results: Results, data: str, method: str, summaries: dict[str, Summary], text: Callable[[Summary], str] = mean_text
+) -> str:
+    failed = results.failures[data, method]
+    if method not in summaries:
+        return f"{failed} failed" if failed else "n/a" if (data, method) in results.ran else "not run"
+    summary = summaries[method]
+    count = f"{summary.replications}, {failed} failed" if failed else summary.replications
+    return _stressed(f"{text(summary)}{'†' * summary.tied} ({count})", summary)
+
+
+def _numbers(summaries: dict[tuple[str, str], dict[str, Summary]]) -> Sequence[dict[str, object]]:
+    return [
+        {"dataset": data, "metric": metric, "method": method, **asdict(summary)}
+        for (data, metric), by_method in summaries.items()
+        for method, summary in by_method.items()
+    ]
