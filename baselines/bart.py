@@ -20,7 +20,6 @@ class BART(PosteriorEstimator):
     """One forest over (x, t). The posterior of the two means is summarised by its draws' mean and covariance."""
 
     rules: ClassVar[dict[str, Rule]] = PosteriorEstimator.rules | {"trees": SIZE, "draws": SIZE, "burn_in": COUNT}
-    standardize = False
 
     def __init__(
         self,
@@ -29,12 +28,14 @@ class BART(PosteriorEstimator):
         draws: int = 500,
         burn_in: int = 0,
         components: int | None = None,
+        standardize: bool = True,
         random_state: int | None = None,
     ) -> None:
         self.trees = trees
         self.draws = draws
         self.burn_in = burn_in
         self.components = components
+        self.standardize = standardize
         self.random_state = random_state
 
     def check_settings(self) -> None:

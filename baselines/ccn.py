@@ -11,7 +11,7 @@ from torch import Tensor
 
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Continuous, Gridded, truncate
-from noflite.estimator import RATE, SIZE, SWITCH, TAIL, WEIGHT, Rule
+from noflite.estimator import RATE, SWITCH, TAIL, WEIGHT, Rule
 from noflite.observed import Observed
 from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
@@ -65,7 +65,7 @@ class CcnNetwork(Learner):
         return -self._wasserstein(weights, self._nets["balanced"](weights, covariates(batch)))
 
     def quantiles(self, grid: Array, weights: Tensors, x: Tensor) -> Tensor:
-        """(rows, arms, scores): where each CDF, made monotone by sorting its values along the grid, meets the scores."""
+        """(rows, arms, scores): where each CDF, its values sorted along the grid, meets the scores."""
         code = self._encode(weights, x)[2].transpose(1, 3)
         u = torch.tensor(grid, dtype=x.dtype).view(1, 1, 1, -1)
         logits = torch.cat([self._nets["cdf"](of_arm(weights, arm), code, u) for arm in (0, 1)], dim=2)[0]

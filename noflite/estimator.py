@@ -67,7 +67,7 @@ class Estimator(BaseEstimator, ABC):
         for estimator in estimators:
             estimator.check_settings()
             estimator.seed_ = int(check_random_state(estimator.random_state).randint(2**31 - 1))
-            vars(estimator).pop("n_features_in_", None)
+            estimator.__dict__.pop("n_features_in_", None)  # unfitted until this fit succeeds
         errors = cls._fit_many(estimators, tables)
         for estimator, table, error in zip(estimators, tables, errors, strict=True):
             if error is None:

@@ -32,7 +32,8 @@ class Observed:
         if not table.x.shape[0] == len(table.y) == len(table.t):
             counts = f"{table.x.shape[0]}, {len(table.y)} and {len(table.t)}"
             raise InputError(f"X, y and treatment must have the same number of rows, not {counts}.")
-        indexes = [part.index for part in (x, y, treatment) if hasattr(part, "iloc")]  # type: ignore[union-attr]
+        given: tuple[Any, ...] = (x, y, treatment)
+        indexes = [part.index for part in given if hasattr(part, "iloc")]
         for index in indexes[1:]:
             if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
                 raise InputError("X, y and treatment list the same rows in different orders. Align their indexes.")

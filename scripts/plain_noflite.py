@@ -1,4 +1,4 @@
-"""NOFLITE without a flow as an ordinary PyTorch model: the speed reference, and the tests' oracle for a stacked step."""
+"""NOFLITE without a flow as an ordinary PyTorch model: the reference for speed and for a stacked step."""
 
 from itertools import pairwise
 

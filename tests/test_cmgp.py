@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 from noflite.baselines import cmgp, cmgp_torch
 from noflite.baselines.cmgp import CMGP
 from noflite.baselines.cmgp_gpy import GPyProcess
 from noflite.baselines.cmgp_torch import TorchProcess
+from numpy.testing import assert_allclose
+
 from noflite.errors import InputError
 
 

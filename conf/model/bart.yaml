@@ -3,3 +3,4 @@ trees: 200
 draws: 500
 burn_in: 0
 components: null
+standardize: false

@@ -4,7 +4,7 @@ latent: 20
 l2: 1.0e-4
 lr: 1.0e-3
 batch_size: 100
-steps: 4000
+steps: 2000
 draws: 500
 standardize: false
 compile: true

@@ -48,8 +48,13 @@ class Gridded(Continuous):
 
     @classmethod
     def through(cls, quantiles: Array, scores: Array) -> Gridded:
-        """The law with these increasing quantiles, (rows, k), at these k normal scores."""
-        return cls(quantiles, np.tile(scores, (len(quantiles), 1)), 1 / np.gradient(quantiles, scores, axis=1))
+        """The law with these increasing quantiles, (rows, k), at these k normal scores.
+
+        They say nothing of the tails beyond, which are made no lighter than the law is on average.
+        """
+        spreads = np.gradient(quantiles, scores, axis=1)
+        spreads[:, [0, -1]] = np.maximum(spreads[:, [0, -1]], spreads.mean(axis=1, keepdims=True))
+        return cls(quantiles, np.tile(scores, (len(quantiles), 1)), 1 / spreads)
 
     def rescaled(self, shift: float, scale: float) -> Gridded:
         """The law of shift + scale * X."""

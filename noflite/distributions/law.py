@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -75,10 +75,9 @@ class Law(ABC):
     def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
         """The laws of some rows."""
         index: Any = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        parts = {part.name: getattr(self, part.name) for part in fields(self)}
-        return replace(
-            self, **{name: part[index] for name, part in parts.items() if isinstance(part, np.ndarray | Law)}
-        )
+        parts: dict[str, Any] = {part.name: getattr(self, part.name) for part in fields(self)}
+        parts |= {name: part[index] for name, part in parts.items() if isinstance(part, np.ndarray | Law)}
+        return type(self)(**parts)
 
     def mean(self) -> Array:
         return self._moments[0].copy()
@@ -103,7 +102,7 @@ class Law(ABC):
         """One level gives (rows,); k levels, or a (rows, k) array of them, give (rows, k)."""
         levels = np.asarray(level, dtype=float)
         if not np.all((levels >= 0) & (levels <= 1)):
-            raise InputError(f"A quantile's level must lie between 0 and 1, not {level}.")
+            raise InputError(f"A quantile's level must lie between 0 and 1, not {levels}.")
         found = self._quantile(self._for_each_row(np.atleast_2d(levels)))
         return found if levels.ndim else found[:, 0]
 

@@ -63,7 +63,8 @@ def _job(config: DictConfig, choices: Mapping[str, str]) -> Job:
     names = {group: choices[group] for group in ("dataset", "model")}
     resolved, stock = _resolved(config), _resolved(hydra.compose("config", [f"{k}={v}" for k, v in names.items()]))
     changes = [change for group in names for change in _changes(group, resolved[group], stock[group])]
-    return Job(*(name.replace("/", ".") for name in names.values()), ",".join(changes), resolved)
+    dataset, model = (name.replace("/", ".") for name in names.values())
+    return Job(dataset, model, ",".join(changes), resolved)
 
 
 def _resolved(config: DictConfig) -> dict[str, Any]:

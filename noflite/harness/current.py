@@ -12,7 +12,9 @@ def current(batches: list[Batch]) -> list[Batch]:
     The latest run decides. A cell gives way if its model was since run under another recipe, if any model has since
     read other data for its replication or from its files, or if its own scoring was since repeated.
     """
-    recipes, files, data = {}, {}, {}
+    recipes: dict[object, str] = {}
+    files: dict[str, str] = {}
+    data: dict[object, str] = {}
     latest: dict[object, Cell] = {}
     for batch in batches:
         if batch.cells:

@@ -89,7 +89,8 @@ class Store:
         for path in self.folder.glob(f"scores/{dataset}/{model}/[!.]*.json"):
             content = _read(path)
             try:
-                found.append(Batch(**content | {"cells": [Cell(**cell) for cell in content["cells"]]}))
+                content["cells"] = [Cell(**cell) for cell in content["cells"]]
+                found.append(Batch(**content))
             except (KeyError, TypeError) as error:
                 raise InputError(f"{path} isn't a file of scores ({error}). Move it out of the folder.") from error
         return sorted(found, key=lambda batch: batch.stored)

@@ -118,7 +118,7 @@ def score(case: Case, names: Sequence[str]) -> dict[str, float]:
 
 def truncation_curve(case: Case, names: Sequence[str], tails: Sequence[float]) -> dict[str, float]:
     """The scores, named `metric@tail`, that the same fit gets when each arm loses that much of each tail."""
-    values = {}
+    values: dict[str, float] = {}
     for tail in tails:
         cut = Case(with_truncation(case.law, tail), case.truth, case.protocol, case.count, case.seed)
         vars(cut)["true_interval"] = case.true_interval

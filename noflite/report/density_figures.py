@@ -40,12 +40,12 @@ def utilities() -> Figure:
     for name, density in laws.items():
         densities.plot(grid, density, label=f"{name}: {expected(density, averse)}")
     one.plot(grid, averse(grid), color="0.3", label="losses count five times")
-    one_density.set(title="(a) One effect density, three utilities", ylabel="density", ylim=(0, 1.1))
+    one_density.set(title="(a) One effect density, three utilities", ylabel="density", ylim=(0, 1.3))
     densities.set(title="(b) One utility, three densities with the same mean")
-    several.set(xlabel=_EFFECT, ylabel="utility u", xlim=(-4, 4), ylim=(-8, 4))
+    several.set(xlabel=_EFFECT, ylabel="utility u", xlim=(-4, 4), ylim=(-5, 7))
     one.set(xlabel=_EFFECT)
-    for axes, place in ((several, "lower right"), (densities, "upper left"), (one, "lower right")):
-        axes.legend(loc=place, handlelength=1.2)
+    for axes in (several, densities, one):
+        axes.legend(loc="upper left", handlelength=1.2)
     return figure
 
 
@@ -64,13 +64,13 @@ def individuals(results: Results) -> Iterator[tuple[str, Figure]]:
     figure.suptitle(f"NOFLITE's effect distributions on {entry.data}, replication 0")
     axes = figure.subplot_mosaic("abc;ddd")
     _shaded(axes["a"], grid, density, (grid >= low) & (grid <= high), "90% interval")
-    axes["a"].axvline(row["mean"], color="C0", linestyle="--", label="mean")
+    axes["a"].axvline(row["mean"], ymax=0.72, color="C0", linestyle="--", label="mean")
     axes["a"].set(title="(a) The first test row", ylabel="density")
     box = {"whislo": low, "q1": lower, "med": median, "q3": upper, "whishi": high}
     axes["b"].bxp([box], showfliers=False, widths=0.4, medianprops={"color": "C0"})
     axes["b"].set(title="(b) Its quartiles and 90% interval", ylabel=_EFFECT, xticks=[])
-    for line in (axes["a"].axvline, axes["b"].axhline):
-        line(row["realised"], color="C1", label="realised")
+    axes["a"].axvline(row["realised"], ymax=0.72, color="C1", label="realised")
+    axes["b"].axhline(row["realised"], color="C1")
     _shaded(axes["c"], grid, density, grid > 0, f"P(effect > 0) = {row['p_positive']:.2f}")
     axes["c"].set(title="(c) Its probability of benefit", ylabel="density")
     for name in "ac":

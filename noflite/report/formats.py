@@ -22,6 +22,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
+    "²": "$^2$",
     "†": r"$^\dagger$",
     "\n": " ",
 }

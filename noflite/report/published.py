@@ -39,17 +39,18 @@ _PAPER: dict[str, dict[str, list[tuple[float, float]]]] = {
 _DEPARTURES = {
     "cmgp": "y is standardised, and the effect's variance allows for the covariance of the arms",
     "ganite": "y is standardised, and the supervised losses are on for every data set",
-    "cevae": "z is reparameterised, the outcome's mean is linear and its SD learned, and training runs at a higher rate",
+    "cevae": "z is reparameterised, the outcome's mean is linear and its SD learned, and the rate is higher",
     "ccn": "y is standardised, the encoders' rate doesn't decay, and the CDF is made monotone",
     "noflite": "batches are split evenly by arm, and a flow has a standardised input and unbounded range",
 }
 _NOTES = (
-    "The paper's figures can be matched only under its own scoring. On IHDP and EDU its LL is taken at the mean effect, "
-    "not a realised one, which rewards laws that are too narrow: on IHDP the true law gets -1.31 that way and -1.78 "
-    "properly, so -1.49 is out of reach as an ll_kde. On IHDP its true interval is too narrow, so a perfect model's IoU "
-    "is 0.84. On News its PEHE is against the realised effect, and can't go below 1.41. Prefer the proper metrics.",
+    "The paper's figures can be matched only under its own scoring. On IHDP and EDU its LL is taken at the mean "
+    "effect, not a realised one, which rewards laws that are too narrow: on IHDP the true law gets -1.31 that way and "
+    "-1.78 properly, so -1.49 is out of reach as an ll_kde. On IHDP its true interval is too narrow, so a perfect "
+    "model's IoU is 0.84. On News its PEHE is against the realised effect, and can't go below 1.41. Prefer the proper "
+    "metrics.",
     "Mean ± standard error, with the count of replications in brackets. A cell matches when it is within "
-    "2 sqrt(our SE^2 + the paper's SE^2) + 0.005 of the paper's, and is judged only on all of the paper's replications.",
+    "2 sqrt(our SE² + the paper's SE²) + 0.005 of the paper's. It is judged only once all replications are run.",
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class Results:
             for cell in batch.cells:
                 key = (batch.dataset, batch.model, batch.variant, batch.seed, cell.replication, cell.split)
                 if (earlier := merged.get(key)) and not cell.error:
-                    cell = Cell(**vars(cell) | {"values": earlier.cell.values | cell.values})
+                    cell = replace(cell, values=earlier.cell.values | cell.values)
                 merged[key] = Entry(_label(batch, "dataset"), _label(batch, "model"), batch, cell)
         return [merged[key] for key in sorted(merged)]
 

@@ -85,5 +85,6 @@ def _truncation_panel(axes: Axes, results: Results, data: str, metric: str, tail
         axes.axhline(others[best], color="C1", linestyle="--", label=f"best other: {best}")
     axes.set_xticks(places, tails, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_title(_PANELS[metric])
-    axes.margins(y=0.25)
-    axes.legend(handlelength=1.4)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low - 0.4 * (high - low), high)  # room for the legend
+    axes.legend(loc="lower left", handlelength=1.4, borderpad=0)

@@ -1,6 +1,7 @@
 """The random inputs of a training step, and the rows that they pick."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -31,7 +32,7 @@ class Draw:
             return rng.random((steps, *self.shape), dtype=np.float32)
         edges = (0, arm_sizes[0], sum(arm_sizes)) if self.shape[0] == 2 else (0, sum(arm_sizes))
         size = (steps, self.shape[1])
-        return np.stack([rng.integers(*edges[arm : arm + 2], size, np.int32) for arm in range(self.shape[0])], axis=1)
+        return np.stack([rng.integers(low, high, size, np.int32) for low, high in pairwise(edges)], axis=1)
 
 
 def covariate_tables(x: Matrix) -> dict[str, Array]:

@@ -34,7 +34,7 @@ class Weight:
 
 @dataclass(frozen=True)
 class SparseRows:
-    """A batch of sparse covariates: (members, arms, batch, entries, 2), pairs of column and value padded with zero values.
+    """Sparse covariates: (members, arms, batch, entries, 2), pairs of column and value padded with zero values.
 
     Interleaving the two makes the compiler vectorise over a layer's outputs, which lie together in memory.
     """

@@ -94,7 +94,7 @@ class NeuralEstimator(Estimator):
         weights = {name: torch.from_numpy(weight[None].astype(dtype)) for name, weight in self.weights_.items()}
         parts = []
         for start in range(0, x.shape[0], rows):
-            scaled = dense(self.scaling_.covariates(x[start : start + rows])).astype(dtype)
+            scaled: Array = dense(self.scaling_.covariates(x[start : start + rows])).astype(dtype)
             parts.append(network(weights, torch.from_numpy(scaled).T[None, None]).numpy())
         return np.concatenate(parts)
 

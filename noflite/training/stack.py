@@ -40,7 +40,7 @@ class Stack:
         for name in first.settings:
             self.state[name] = self._tensor(np.array([member.settings[name] for member in members], np.float32))
         for name, table in first.tables.items():
-            padded = np.zeros((len(members), first.capacity, *table.shape[1:]), _narrow(table))
+            padded: Array = np.zeros((len(members), first.capacity, *table.shape[1:]), _narrow(table))
             for rows, member in zip(padded, members, strict=True):
                 rows[: len(member.tables[name])] = member.tables[name]
             self.state[name] = self._tensor(padded)

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: setup quick reproduce report bench test
+
+setup: .venv/.ready
+
+.venv/.ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("noflite needs Python 3.11 to 3.13: try make PYTHON=python3.13")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable '.[bart,gpy,dev]'
+	@touch $@
+
+.venv/.peers: .venv/.ready
+	$(INSTALL) --editable '.[peers]'
+	@touch $@
+
+quick: setup
+	$(BIN)/python scripts/reproduce.py quick runs/quick
+
+reproduce: setup
+	$(BIN)/python scripts/reproduce.py paper runs/reproduce --compare results
+
+report: setup
+	$(BIN)/noflite report results
+
+bench: .venv/.peers
+	$(BIN)/python scripts/bench.py $(ONLY)
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy noflite baselines datasets scripts
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -q

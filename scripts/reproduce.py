@@ -1,0 +1,109 @@
+"""Run a whole plan of jobs into one folder and report on it. The same command resumes."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+
+from noflite.errors import DataUnavailable, NofliteError
+from noflite.harness.app import compose, describe
+from noflite.harness.runner import run
+from noflite.report import write_report
+from noflite.report.formats import Table, for_terminal
+from noflite.report.results import Results
+
+BASELINES = ("oracle", "constant", "bart", "cmgp", "ganite", "cevae", "ccn")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Jobs on one data set, as overrides. The stand-in's overrides replace the data set where it can't be had."""
+
+    data: str
+    jobs: list[str]
+    stand_in: str | None = None
+
+
+def quick() -> Iterator[Part]:
+    jobs = ["model=oracle", "model=constant", "model=noflite"]
+    yield Part("dataset=ihdp", jobs, "dataset=ihdp_sim")
+    yield Part("dataset=acic2016_10", jobs)
+
+
+def paper() -> Iterator[Part]:
+    baselines = [f"model={name}" for name in BASELINES]
+    jobs = [*baselines, "model=noflite metrics=truncation"]
+    yield Part("dataset=ihdp", jobs, "dataset=ihdp_sim")
+    flows = ["model.flow_layers=0", "experiment=edu_validated", "experiment=edu_validated model.flow_layers=0"]
+    yield Part("dataset=edu", jobs + flows, "dataset=edu_sim")
+    yield Part("dataset=news", jobs, "dataset=news_sim replications=5")
+    yield Part("dataset=acic2016_10", [*baselines, "model=noflite"])
+
+
+PLANS: dict[str, Callable[[], Iterator[Part]]] = {"quick": quick, "paper": paper}
+
+
+def run_part(part: Part, folder: Path) -> int:
+    """The number of fits that failed."""
+    failures = 0
+    for overrides in part.jobs:
+        try:
+            job = compose([*part.data.split(), *overrides.split(), f"out='{folder}'"])
+            outcome = run(job)
+        except DataUnavailable as error:
+            print(f"{error}\nSo {part.data} is marked as not run.", flush=True)
+            return failures + (run_part(Part(part.stand_in, part.jobs), folder) if part.stand_in else 0)
+        except NofliteError as error:
+            print(f"{part.data} {overrides} failed. {error}", flush=True)
+            failures += 1
+        else:
+            print(describe(job, outcome), flush=True)
+            failures += len(outcome.failures)
+    return failures
+
+
+def comparison(ours: Results, committed: Results) -> Table:
+    """Another processor rounds differently, which training amplifies into a change as large as another seed's."""
+    rows = []
+    for data in dict.fromkeys(committed.datas + ours.datas):
+        for metric in ("ll_kde", "sqrt_pehe"):
+            new, old = ours.values(data, metric), committed.values(data, metric)
+            for method in dict.fromkeys([*old, *new]):
+                pair = [side[method].dropna() for side in (new, old) if method in side]
+                if len(pair) < 2 or not pair[0].index.equals(pair[1].index):
+                    verdict = "other replications" if len(pair) == 2 else "in one only"
+                elif np.allclose(pair[0], pair[1], rtol=1e-4, atol=1e-4):
+                    verdict = "same"
+                else:
+                    close = abs(pair[0].mean() - pair[1].mean()) <= 2 * np.hypot(pair[0].sem(), pair[1].sem())
+                    verdict = "within error" if close else "DIFFERS"
+                means = (f"{side[method].mean():.3f}" if method in side else "not run" for side in (new, old))
+                rows.append([data, method, metric, *means, verdict])
+    header = ["data set", "method", "metric", "this run", "committed", "verdict"]
+    return Table("comparison", f"Against {committed.folder}", header, rows)
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("plan", choices=PLANS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--compare", type=Path, metavar="FOLDER", help="results to compare the scores with")
+    options = parser.parse_args(arguments)
+    failures = sum(run_part(part, options.folder) for part in PLANS[options.plan]())
+    write_report(options.folder)
+    if options.compare:
+        Console().print(for_terminal(comparison(Results.read(options.folder), Results.read(options.compare))))
+    if failures:
+        print(f"{failures} fits failed. The same command tries them again.", file=sys.stderr)
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. Finished work is kept, and the same command resumes.")

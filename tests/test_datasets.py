@@ -1,0 +1,183 @@
+import hashlib
+import http.server
+import threading
+import zipfile
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from noflite.datasets import fetching
+from noflite.datasets.acic2016 import ACIC2016
+from noflite.datasets.acic2016_10 import ACIC2016Ten
+from noflite.datasets.edu import EDU
+from noflite.datasets.edu_sim import EDUSim
+from noflite.datasets.fetching import File
+from noflite.datasets.ihdp import IHDP
+from noflite.datasets.ihdp_sim import IHDPSim
+from noflite.datasets.news import News
+from noflite.datasets.news_sim import NewsSim
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+from sklearn.model_selection import train_test_split
+
+from noflite.cli import main
+from noflite.errors import DataUnavailable
+from noflite.files import data_folder
+
+CONTENT = b"official bytes\n"
+
+
+def place(name):
+    path = data_folder() / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@pytest.fixture
+def online(monkeypatch):
+    monkeypatch.delenv("NOFLITE_OFFLINE")
+    known = {
+        "toy/a.txt": f"sha256:{hashlib.sha256(CONTENT).hexdigest()}",
+        "toy/b.txt": f"gitblob:{hashlib.sha1(b'blob 15' + bytes(1) + CONTENT).hexdigest()}",
+    }
+    monkeypatch.setattr(fetching, "checksums", lambda: known)
+
+
+@pytest.fixture
+def server(tmp_path, online, monkeypatch):
+    """Serves the official bytes under /good and others under /bad."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for folder, content in (("good", CONTENT), ("bad", b"tampered")):
+        (tmp_path / folder).mkdir()
+        for name in ("a.txt", "b.txt"):
+            (tmp_path / folder / name).write_bytes(content)
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
+
+
+@pytest.mark.parametrize("name", ["toy/a.txt", "toy/b.txt"])
+def test_mirrors_are_tried_until_the_checksum_holds(server, name):
+    file = File(name, (f"{server}/absent", f"{server}/bad", f"{server}/good"))
+    assert file.fetch().official
+    assert file.path.read_bytes() == CONTENT
+
+
+def test_a_failed_download_leaves_nothing_and_says_what_to_do(server):
+    file = File("toy/a.txt", (f"{server}/bad",))
+    with pytest.raises(DataUnavailable, match="wrong checksum") as caught:
+        file.fetch()
+    assert f"{server}/bad/a.txt" in str(caught.value)
+    assert str(file.path) in str(caught.value)
+    assert not file.path.exists()
+
+
+def test_offline_never_asks(server, monkeypatch, capsys):
+    monkeypatch.setenv("NOFLITE_OFFLINE", "1")
+    with pytest.raises(DataUnavailable, match="NOFLITE_OFFLINE"):
+        File("toy/a.txt", (f"{server}/good",)).fetch()
+    assert "GET" not in capsys.readouterr().err
+
+
+def test_a_file_placed_by_hand_is_used_and_marked(server):
+    place("toy/a.txt").write_bytes(b"mine")
+    assert not File("toy/a.txt", (f"{server}/good",)).fetch().official
+    assert place("toy/a.txt").read_bytes() == b"mine"
+
+
+def test_files_come_out_of_a_wheel_through_pip(online, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "toy-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("toy/data/a.txt", CONTENT)
+        wheel.writestr("toy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1.0\n")
+        wheel.writestr("toy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    assert File("toy/a.txt", ("pip:toy==1.0!toy/data",)).fetch().official
+
+
+def test_ihdp_files():
+    rng = np.random.default_rng(0)
+    arrays = {name: rng.standard_normal((20, 100)) for name in ("yf", "ycf", "mu0", "mu1")}
+    arrays |= {"x": rng.standard_normal((20, 25, 100)), "t": np.tile(np.arange(20.0)[:, None] % 2, 100)}
+    for part, sign in (("train", 1), ("test", -1)):
+        np.savez(place(f"ihdp/ihdp_npci_1-100.{part}.npz"), **arrays | {"x": sign * arrays["x"]})
+    data = IHDP().load(7)
+    assert_array_equal([data.train.x, -data.test_x], [arrays["x"][..., 7]] * 2)
+    assert_array_equal(data.train.y, arrays["yf"][:, 7])
+    assert_allclose(data.truth.effect, ((2 * arrays["t"] - 1) * (arrays["yf"] - arrays["ycf"]))[:, 7])
+    assert_allclose(data.truth.law.mean(), (arrays["mu1"] - arrays["mu0"])[:, 7])
+
+    path = place("ihdp/ihdp_npci_1-100.test.npz")
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(DataUnavailable, match=r"(?s)test\.npz is damaged.*fredjo.*put it at"):
+        IHDP().load(0)
+
+
+def test_edu_files():
+    array = np.random.default_rng(0).standard_normal((20, 39, 10))
+    array[:, 3], array[:, 6] = np.arange(20)[:, None] % 2, np.arange(20)[:, None] // 10
+    np.save(place("edu/edu_train.npy"), array)
+    np.save(place("edu/edu_test.npy"), array[5:])
+    data = EDU().load(3)
+    assert_array_equal(np.column_stack([data.train.y, data.train.t, data.train.x]), array[:, [0, 3, *range(7, 39)], 3])
+    assert_allclose(data.truth.effect, array[5:, 2, 3] - array[5:, 1, 3])
+    assert_allclose(data.truth.law.mean(), array[5:, 5, 3] - array[5:, 4, 3])
+    assert_allclose(data.truth.law.std(), 2**0.5 * (2 - array[5:, 6, 3]) / 2)
+
+
+def test_news_files():
+    rng = np.random.default_rng(0)
+    counts, outcomes = rng.poisson(0.5, (23, 30)), np.column_stack([np.arange(23) % 2, rng.standard_normal((23, 4))])
+    entries = [f"{row + 1},{column + 1},{counts[row, column]}" for row, column in np.argwhere(counts)]
+    words = place("news/topic_doc_mean_n5000_k3477_seed_2.csv.x")
+    words.write_text("\n".join(["23,30,0", *entries]))
+    np.savetxt(words.with_suffix(".y"), outcomes, delimiter=",")
+    data, (train, test) = News().load(1), train_test_split(np.arange(23), test_size=0.2, random_state=0)
+    assert sparse.issparse(data.train.x)
+    assert_array_equal(data.train.x.toarray(), counts[train])
+    assert_allclose(data.train.y, outcomes[train, 1])
+    assert_allclose(data.truth.effect, ((2 * outcomes[:, 0] - 1) * (outcomes[:, 1] - outcomes[:, 2]))[test])
+
+    words.write_text("\n".join(["23,30,0", *entries[:50]]))
+    with pytest.raises(DataUnavailable, match="ends before the last document"):
+        News().load(1)
+
+
+def test_acic_files_and_the_full_archive():
+    rows, rng = np.arange(40.0), np.random.default_rng(0)
+    for folder in ("acic2016", "acic2016_10"):
+        pd.DataFrame({"x_1": rows, "x_2": rng.choice(list("ABC"), 40)}).to_csv(place(f"{folder}/x.csv"), index=False)
+    for size, name in enumerate(["acic2016_10/zymu_2.csv", "acic2016/2/zymu_78747157.csv", "acic2016/2/zymu_1.csv"], 1):
+        outcomes = {"z": rows % 2, "y0": rows, "y1": rows + 100, "mu0": 0, "mu1": size}
+        pd.DataFrame(outcomes).to_csv(place(name), index=False)
+    for size, data in enumerate([ACIC2016Ten().load(1), ACIC2016().load(1), ACIC2016(instances=2).load(78)], 1):
+        assert (data.train.x.shape, data.test_x.shape) == ((36, 4), (4, 4))
+        assert_array_equal(np.sort(np.r_[data.train.x[:, 0], data.test_x[:, 0]]), rows)
+        assert_array_equal(data.train.y, data.train.x[:, 0] + 100 * data.train.t)
+        assert_array_equal(data.truth.law.mean(), size)
+    with pytest.raises(DataUnavailable, match="full archive"):
+        ACIC2016(instances=3).fetch([2 * 77 + 1])
+
+
+@pytest.mark.parametrize(
+    ("dataset", "train", "test"), [(IHDPSim, (672, 25), 75), (EDUSim, (4500, 32), 1000), (NewsSim, (4000, 3477), 1000)]
+)
+def test_simulations_are_fixed_and_follow_their_true_laws(dataset, train, test):
+    first, second = dataset().load(0), dataset().load(1)
+    assert (first.train.x.shape, first.test_x.shape[0]) == (train, test)
+    assert first.checksum() == dataset().load(0).checksum() != second.checksum()
+    ranks = np.concatenate([data.truth.law.cdf(data.truth.effect) for data in (first, second)])
+    assert stats.kstest(ranks, "uniform").pvalue > 1e-3
+
+
+def test_the_data_command(capsys):
+    assert main(["data", "list"]) == 0
+    assert "not at hand: noflite data fetch ihdp" in capsys.readouterr().out
+    assert main(["data", "fetch", "edu", "ihdp_sim"]) == 1
+    printed = capsys.readouterr()
+    assert "ihdp_sim: simulated" in printed.out
+    assert "edu/edu_train.npy is missing" in printed.err
+    assert main(["data", "fetch", "idhp"]) == 1

@@ -1,0 +1,159 @@
+"""The contract that every model keeps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from noflite.baselines.bart import BART
+from noflite.baselines.ccn import CCN
+from noflite.baselines.cevae import CEVAE
+from noflite.baselines.cmgp import CMGP
+from noflite.baselines.constant import Constant
+from noflite.baselines.ganite import GANITE
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from noflite import Noflite
+from noflite.distributions import Continuous
+from noflite.errors import InputError, Unsupported
+from noflite.training.neural import NeuralEstimator
+from noflite.training.stack import Stack
+
+MODELS = {
+    "noflite": Noflite(steps=300),
+    "constant": Constant(),
+    "cmgp": CMGP(evaluations=25),
+    "bart": BART(trees=30, draws=100),
+    "cevae": CEVAE(steps=400, hidden=24, latent=4, lr=5e-3, draws=200),
+    "ganite": GANITE(steps=400, hidden=16, lr=3e-3, draws=200),
+    "ccn": CCN(steps=250, lr=5e-3, encoder_lr=1e-3, tiny_start=False),
+}
+every_model = pytest.mark.parametrize("name", MODELS)
+
+
+def brief(name, seed=0):
+    model = clone(MODELS[name]).set_params(random_state=seed)
+    return model.set_params(**{key: 4 for key in ("steps", "evaluations") if key in model.get_params()})
+
+
+def fit(model, table):
+    return model.fit(table.x, table.y, treatment=table.t)
+
+
+@every_model
+def test_learns_an_effect_law(name, make_table):
+    model, x = fit(clone(MODELS[name]).set_params(random_state=0), make_table(500)), make_table(40, seed=1).x
+    law, arms = model.effect_distribution(x), [model.outcome_distribution(x, treatment=arm) for arm in (0, 1)]
+    error = np.sqrt(np.mean((model.effect(x) - 2 - x[:, 1]) ** 2))
+    assert error < {"constant": 1.5, "ganite": 1.5, "cevae": 1.0}.get(name, 0.55)
+    if name not in ("constant", "ganite"):
+        assert 0.5 < law.std().mean() < 1.1
+    assert_allclose(law.mean(), arms[1].mean() - arms[0].mean(), atol=1e-6)
+    assert law.sample(9).shape == (40, 9)
+    assert_allclose(law.cdf(law.quantile(0.3)), 0.3, atol=0.01)
+    assert_allclose(law.expected_utility(lambda effect: effect), law.mean(), atol=5e-3)
+    low, high = law.prob_positive_bounds()
+    assert ((low >= 0) & (low <= law.prob_positive()) & (law.prob_positive() <= high) & (high <= 1)).all()
+    assert_array_equal(model.effect_distribution(x).interval(), law.interval())
+    assert_allclose(model.effect(x[5:8]), law.mean()[5:8], atol=1e-4)
+    if isinstance(law, Continuous):
+        assert np.isfinite(law.log_prob(0.0)).all()
+        coupled = model.effect_distribution(x[:5], rho=0.6)
+        assert_allclose(coupled.mean(), law.mean()[:5], atol=1e-4)
+        assert (coupled.std() < law.std()[:5]).all()
+    else:
+        with pytest.raises(Unsupported, match="rho"):
+            model.effect_distribution(x, rho=0.6)
+
+
+@every_model
+def test_the_seed_reaches_everything(name, make_table):
+    table = make_table(60)
+    first, again, other = (fit(brief(name, seed), table).effect_distribution(table.x).sample(3) for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+@every_model
+def test_fitting_many_equals_fitting_each(name, make_table):
+    tables, models = [make_table(50), make_table(80, seed=1)], [brief(name, seed) for seed in (0, 1)]
+    assert type(models[0]).fit_many(models, tables) == [None, None]
+    for model, table in zip(models, tables, strict=True):
+        assert_allclose(model.effect(table.x), fit(clone(model), table).effect(table.x), atol=1e-3)
+
+
+@every_model
+@pytest.mark.parametrize("scale", [1e-7, 1e9])
+def test_units_do_not_matter(name, scale, make_table):
+    table = make_table(60)
+    plain = fit(brief(name), table).effect_distribution(table.x)
+    x = (table.x + 50) * [scale, 1, 1 / scale]
+    scaled = brief(name).fit(x, (table.y + 1000) * scale, treatment=table.t).effect_distribution(x)
+    assert_allclose(np.array(scaled.interval()) / scale, plain.interval(), atol=0.02)
+
+
+@every_model
+def test_takes_data_frames_and_sparse_matrices(name, make_table):
+    table = make_table(60)
+    frame = pd.DataFrame(table.x, columns=["a", "b", "c"]).assign(same=1.0)
+    model = brief(name).fit(frame, pd.Series(table.y), treatment=pd.Series(table.t))
+    assert_array_equal(model.effect(frame.assign(extra="text").iloc[:, ::-1]), model.effect(frame.to_numpy()))
+    with pytest.raises(InputError, match="names: b"):
+        model.effect(frame.drop(columns="b"))
+    words = sparse.random_array((60, 200), density=0.05, rng=0)
+    model = brief(name).fit(words, table.y, treatment=table.t)
+    assert_allclose(model.effect(words), model.effect(words.toarray()), atol=1e-6)
+
+
+@every_model
+def test_refuses_to_predict_before_fitting(name):
+    with pytest.raises(NotFittedError):
+        brief(name).effect([[0.0]])
+
+
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if isinstance(model, NeuralEstimator)])
+def test_a_step_stays_on_its_device(name, make_table):
+    """The meta device stands in for a GPU: mixing it with the CPU is an error too."""
+    table, model = make_table(60), brief(name)
+    member = model._member(table, model._scaling(table), 0)
+    stack = Stack([type(member)(**vars(member) | {"device": "meta"})])
+    for stage in member.learner.stages():
+        for update in stage:
+            changed = stack._step(update, [*stack.state.values(), *stack._inputs(update, 0, 1)[0]])
+            assert {tensor.device.type for tensor in changed} == {"meta"}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if "device" in model.get_params()])
+def test_the_gpu_agrees_with_the_cpu(name, make_table):
+    table = make_table(100)
+    cpu, gpu = (fit(brief(name).set_params(device=device), table).effect(table.x) for device in ("cpu", "cuda"))
+    assert_allclose(cpu, gpu, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x, y, t: (x, y, t * 0), "at least 2 rows"),
+        (lambda x, y, t: (x, y, t + 1), "holds 1, 2"),
+        (lambda x, y, t: (x, y, np.where(t, "yes", "no")), "treatment must be numeric"),
+        (lambda x, y, t: (x, y * 0 + 3, t), "3 in every row"),
+        (lambda x, y, t: (x, np.r_[y[1:], np.nan], t), "outcome is missing or infinite in 1 rows"),
+        (lambda x, y, t: (x + np.inf, y, t), "infinity"),
+        (lambda x, y, t: (x[1:], y, t), "same number of rows"),
+        (lambda x, y, t: (pd.DataFrame(x), pd.Series(y)[::-1], t), "different orders"),
+    ],
+)
+def test_bad_data_is_named(change, message, make_table):
+    table = make_table(30)
+    x, y, t = change(table.x, table.y, table.t.astype(int))
+    with pytest.raises(InputError, match=message):
+        Constant().fit(x, y, treatment=t)
+
+
+@pytest.mark.parametrize("setting", [{"flow": "planar"}, {"steps": 0}, {"lr": -1}, {"df": 2}, {"truncation": 0.5}])
+def test_bad_settings_are_named(setting, make_table):
+    with pytest.raises(InputError, match=f"{next(iter(setting))} must be"):
+        fit(Noflite(**setting), make_table(30))

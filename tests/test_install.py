@@ -1,0 +1,32 @@
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_built_wheel_runs_outside_the_checkout(tmp_path):
+    source, environment = tmp_path / "source", tmp_path / "environment"
+    for folder in ("noflite", "baselines", "datasets", "conf"):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+    (wheel,) = (source / "dist").iterdir()
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {"noflite"}
+
+    # The libraries are borrowed through PYTHONPATH, which doesn't activate the editable install among them.
+    venv.create(environment)
+    install = ["--python", environment / "bin" / "python", "install", "--no-index", "--no-deps", wheel]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    shutil.rmtree(source)
+    variables = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
+    for arguments in ("run dataset=edu_sim model.steps=5 replications=1 out=out", "report out", "data list"):
+        subprocess.run([environment / "bin" / "noflite", *arguments.split()], check=True, env=variables)
+    assert "edu_sim,noflite,model.steps=5,0,0,0,ll_kde," in Path("out/scores.csv").read_text()

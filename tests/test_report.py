@@ -1,0 +1,107 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from noflite.cli import main
+from noflite.harness.store import Batch, Cell, Store
+from noflite.report import formats, published, tables
+from noflite.report.results import Results
+from noflite.report.summary import summarise
+
+COMMITTED = Path(__file__).parents[1] / "results"
+
+
+def add(model, values, metric="ll_kde", seed=0, variant=""):
+    keys = [f"{model}{metric}{seed}{number}" for number in range(len(values))]
+    cells = [Cell(n, 0, "data", keys[n], keys[n], {metric: float(value)}) for n, value in enumerate(values)]
+    Store("out").add(Batch("ihdp", model, variant, seed, "recipe", {"dataset": {}}, {"files": {}}, cells))
+
+
+def results():
+    return Results.read(Path("out"))
+
+
+def test_seeds_are_averaged_within_a_replication():
+    add("noflite", [1, 2, 9])
+    add("noflite", [3, 4], seed=1)
+    summary = summarise(results(), "ihdp", "ll_kde")["noflite"]
+    assert (summary.mean, summary.median, summary.replications) == pytest.approx((14 / 3, 3, 3))
+    assert summary.se == pytest.approx(stats.sem([2, 3, 9]))
+
+
+def test_the_best_is_found_on_shared_replications_and_tested_in_pairs():
+    base, noise = np.random.default_rng(0).normal(0, [[10], [0.1]], (2, 30))
+    for model, values in {
+        "oracle": base + 9,
+        "noflite": base + 1,
+        "ccn": base + noise,
+        "cmgp": base + 0.99 + noise - noise.mean(),
+    }.items():
+        add(model, values)
+    add("bart", base[:3] + noise[:3])
+    found = summarise(results(), "ihdp", "ll_kde")
+    assert [method for method, summary in found.items() if summary.best] == ["noflite"]
+    assert found["ccn"].p_against_best == pytest.approx(stats.wilcoxon(noise - 1).pvalue)
+    assert found["bart"].p_against_best == pytest.approx(stats.ttest_1samp(noise[:3], 1).pvalue)
+    assert [method for method, summary in found.items() if summary.tied] == ["cmgp"]
+
+
+@pytest.mark.parametrize(
+    ("model", "metric", "values", "verdict"),
+    [
+        ("noflite", "published_ll", [-1.53] * 100, "matches"),
+        ("noflite", "published_ll", [-1.54] * 100, "worse"),
+        ("noflite", "published_ll", [-1.54 - 1, -1.54 + 1] * 50, "matches"),
+        ("noflite", "published_ll", [-1.49] * 99, "incomplete"),
+        ("noflite", "published_sqrt_pehe", [0.5] * 100, "better"),
+        ("ganite", "published_ll", [-500] * 100, "matches"),
+        ("ganite", "published_ll", [-5] * 100, "better"),
+    ],
+)
+def test_verdicts_against_the_paper(model, metric, values, verdict):
+    add(model, values, metric)
+    (table,) = published.comparison(results())
+    (row,) = (row for row in table.rows if row[5] != "not run")
+    assert (row[5], bool(row[6])) == (verdict, verdict in ("better", "worse"))
+
+
+def test_labels_stay_text(tmp_path):
+    add("=cmd", [1, 2], variant=r"model.name=<b>a|b_c</b> \input{x} 5%")
+    formats.write_table(next(tables.table2(results())), tmp_path)
+    assert r"\<b\>a\|b_c" in (tmp_path / "table2.md").read_text()
+    assert r"\textbackslash{}input\{x\} 5\%" in (tmp_path / "table2.tex").read_text()
+    assert pd.read_csv(tmp_path / "table2.csv").method[0].startswith("'=cmd")
+
+
+def test_the_report_has_every_table_and_figure(capsys):
+    common = ["run", "dataset=ihdp_sim", "replications=2", "out=out"]
+    assert main([*common, "model.steps=5", "metrics=truncation"]) == main([*common, "model=constant"]) == 0
+    assert main(["report", "out"]) == 0
+    assert "The report is in out" in capsys.readouterr().out
+    scores = pd.read_csv("out/scores.csv")
+    assert list(scores) == ["dataset", "model", "variant", "seed", "replication", "split", "metric", "value"]
+    mean = scores.query("model == 'constant' and metric == 'crps'").value.mean()
+    assert f"{mean:.3f} ± " in Path("out/tables/ihdp_sim.md").read_text()
+    assert {path.suffix for path in Path("out/tables").glob("table2.*")} == {".md", ".tex", ".csv"}
+    assert {path.suffix for path in Path("out/figures").glob("calibration.*")} == {".png", ".pdf"}
+
+
+def test_an_empty_folder_is_refused(capsys):
+    assert main(["report", "nowhere"]) == 1
+    assert "holds no results" in capsys.readouterr().err
+    assert not Path("nowhere").exists()
+
+
+def test_the_committed_report_follows_from_the_committed_scores():
+    shutil.copytree(COMMITTED / "scores", "out/scores")
+    assert main(["report", "out"]) == 0
+    for folder in ("tables", "figures"):
+        assert {path.name for path in Path("out", folder).iterdir()} == {
+            path.name for path in (COMMITTED / folder).iterdir()
+        }
+    for path in Path("out/tables").glob("*.md"):
+        assert path.read_text() == (COMMITTED / "tables" / path.name).read_text()
