@@ -9,8 +9,8 @@ from noflite.benchmark import Dataset, Replication, Truth
 from .news import PROTOCOL, split
 
 _DOCUMENTS, _WORDS, _TOPICS = 5000, 3477, 50
-_SCALE = 100.0
-_CONCENTRATION = 5.0
+_SCALE = 98.0
+_CONCENTRATION = 3.8
 
 
 class NewsSim(Dataset):
@@ -27,7 +27,7 @@ class NewsSim(Dataset):
     def load(self, replication: int) -> Replication:
         rng = np.random.default_rng(2016)
         topics = rng.dirichlet(np.full(_WORDS, 0.03), _TOPICS)
-        popularity = np.exp(0.55 * np.linspace(-1.7, 1.7, _TOPICS))
+        popularity = np.exp(0.65 * np.linspace(-1.7, 1.7, _TOPICS))
 
         rng = np.random.default_rng([2016, replication + 1])
         shares = rng.dirichlet(_CONCENTRATION * popularity / popularity.sum(), _DOCUMENTS)

@@ -1,8 +1,8 @@
 _target_: noflite.baselines.ccn.CCN
 alpha: 5.0e-4
 beta: 1.0e-5
-lr: 1.0e-4
-encoder_lr: 1.0e-4
+lr: 3.0e-4
+encoder_lr: 3.0e-6
 critic_lr: 1.0e-3
 tiny_start: true
 batch_size: 128

@@ -17,7 +17,7 @@ from noflite.observed import Observed
 from noflite.scaling import Scaling
 from noflite.training.neural import NeuralEstimator
 
-_L1_PER_TABLE = 2.0
+_L1_PER_TABLE = 8.0  # against the summed log-likelihood; chosen on varied_sim
 _LOG_SCALE_LIMIT = 15.0
 
 

@@ -1,1 +1,2 @@
 batch_size: 256
+steps: 4000

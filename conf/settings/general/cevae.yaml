@@ -1,1 +1,2 @@
 standardize: true
+steps: 4000
