@@ -1,2 +1,1 @@
 batch_size: 256
-steps: 4000

@@ -1,2 +1,1 @@
 standardize: true
-steps: 4000
