@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from noflite.models.auto.estimator import AutoNoflite
     from noflite.models.noflite import Noflite
 
 __version__ = "0.1.0"
-__all__ = ["Noflite"]
+__all__ = ["AutoNoflite", "Noflite"]
 
 # Imported on first use, so that the command line starts without PyTorch.
-_HOMES = {"Noflite": "noflite.models.noflite"}
+_HOMES = {"AutoNoflite": "noflite.models.auto.estimator", "Noflite": "noflite.models.noflite"}
 
 
 def __getattr__(name: str) -> Any:

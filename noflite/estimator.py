@@ -13,8 +13,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Continuous, Law, difference
-from noflite.errors import InputError, Unsupported
+from noflite.distributions import Law, difference
+from noflite.errors import InputError
 from noflite.observed import Observed, checked_covariates, column_names
 
 Rule = tuple[str, Any]
@@ -51,8 +51,6 @@ class Estimator(BaseEstimator, ABC):
 
     def _effect(self, x: Matrix, rho: float | None) -> Law:
         control, treated = self._outcomes(x)
-        if not (isinstance(control, Continuous) and isinstance(treated, Continuous)):
-            raise Unsupported(f"{type(self).__name__} doesn't say how its outcomes are coupled.")
         return difference(treated, control, rho or 0.0)
 
     def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike) -> Self:

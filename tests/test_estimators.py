@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from noflite import Noflite
+from noflite import AutoNoflite, Noflite
 from noflite.distributions import Continuous
 from noflite.errors import InputError, Unsupported
 from noflite.training.neural import NeuralEstimator
@@ -23,6 +23,7 @@ from noflite.training.stack import Stack
 
 MODELS = {
     "noflite": Noflite(steps=300),
+    "auto": AutoNoflite(effort=0.3),
     "constant": Constant(),
     "cmgp": CMGP(evaluations=25),
     "bart": BART(trees=30, draws=100),
@@ -35,7 +36,8 @@ every_model = pytest.mark.parametrize("name", MODELS)
 
 def brief(name, seed=0):
     model = clone(MODELS[name]).set_params(random_state=seed)
-    return model.set_params(**{key: 4 for key in ("steps", "evaluations") if key in model.get_params()})
+    little = {"steps": 4, "evaluations": 4, "effort": 0.01}
+    return model.set_params(**{key: value for key, value in little.items() if key in model.get_params()})
 
 
 def fit(model, table):

@@ -3,6 +3,7 @@
 from noflite.distributions.analytic import Exponential, Normal
 from noflite.distributions.continuous import Continuous
 from noflite.distributions.difference import difference, with_truncation
+from noflite.distributions.discrete import Discrete
 from noflite.distributions.gridded import Gridded
 from noflite.distributions.law import Law
 from noflite.distributions.samples import Samples, paired
@@ -10,6 +11,7 @@ from noflite.distributions.truncated import truncate
 
 __all__ = [
     "Continuous",
+    "Discrete",
     "Exponential",
     "Gridded",
     "Law",

@@ -23,6 +23,10 @@ class _LocationScale(Continuous):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normal(_LocationScale):
+    def rescaled(self, shift: Array | float, scale: Array | float) -> "Normal":
+        """The law of shift + scale * X, for numbers or for one of each a row."""
+        return Normal(shift + scale * self.loc, scale * self.scale)
+
     def _evaluate(self, values: Array) -> tuple[Array, Array]:
         scores = self._standardised(values)
         return scores, normal_log_density(scores) - np.log(self.scale)[:, None]

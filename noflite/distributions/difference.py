@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from noflite.arrays import Array
 from noflite.distributions.analytic import Normal
 from noflite.distributions.continuous import Continuous, gauss_legendre, normal_log_density
+from noflite.distributions.discrete import Discrete, discrete_difference
 from noflite.distributions.gridded import Gridded
 from noflite.distributions.law import Law, blocks
 from noflite.distributions.roots import invert
@@ -27,9 +28,13 @@ def check_rho(rho: float) -> None:
         raise InputError(f"rho must lie between -1 and 1, not {rho}.")
 
 
-def difference(treated: Continuous, control: Continuous, rho: float = 0.0) -> Law:
+def difference(treated: Law, control: Law, rho: float = 0.0) -> Law:
     """`rho` is the correlation of the outcomes' normal scores: 0 makes them independent, 1 keeps everyone's rank."""
     check_rho(rho)
+    if isinstance(treated, Discrete) and isinstance(control, Discrete):
+        return discrete_difference(treated, control, rho)
+    if not (isinstance(treated, Continuous) and isinstance(control, Continuous)):
+        raise Unsupported("Only two continuous or two discrete laws can be coupled. Pair samples with `paired`.")
     if isinstance(treated, Normal) and isinstance(control, Normal):
         scale = np.sqrt((treated.scale - control.scale) ** 2 + 2 * (1 - rho) * treated.scale * control.scale)
         if scale.all():

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from noflite.arrays import Array
 from noflite.distributions.continuous import Continuous, normal_log_density
-from noflite.distributions.law import blocks
+from noflite.distributions.law import blocks, search_rows
 from noflite.distributions.roots import Increasing
 from noflite.distributions.spline import place_of, rise
 
@@ -56,8 +55,9 @@ class Gridded(Continuous):
         spreads[:, [0, -1]] = np.maximum(spreads[:, [0, -1]], spreads.mean(axis=1, keepdims=True))
         return cls(quantiles, np.tile(scores, (len(quantiles), 1)), 1 / spreads)
 
-    def rescaled(self, shift: float, scale: float) -> Gridded:
-        """The law of shift + scale * X."""
+    def rescaled(self, shift: Array | float, scale: Array | float) -> Gridded:
+        """The law of shift + scale * X, for numbers or for one of each a row."""
+        shift, scale = np.reshape(shift, (-1, 1)), np.reshape(scale, (-1, 1))
         return Gridded(shift + scale * self.values, self.scores, self.slopes / scale)
 
     def __len__(self) -> int:
@@ -82,8 +82,8 @@ class Gridded(Continuous):
 
     def _bins(self, axis: Array, points: Array) -> tuple[Array, tuple[Array, ...]]:
         """The points moved inside the table, and the corner, size and end slopes of each one's bin."""
-        inner = np.ascontiguousarray(np.clip(points, axis[:, :1], axis[:, -1:]))
-        first = torch.searchsorted(torch.tensor(axis[:, 1:-1]).contiguous(), torch.from_numpy(inner)).numpy()
+        inner = np.clip(points, axis[:, :1], axis[:, -1:])
+        first = search_rows(axis[:, 1:-1], inner)
         first += np.arange(len(axis))[:, None] * axis.shape[1]
         values, scores, slopes = self.values.ravel(), self.scores.ravel(), self.slopes.ravel()
         start, base = values.take(first), scores.take(first)

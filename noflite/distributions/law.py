@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from noflite.arrays import Array
@@ -16,6 +17,14 @@ from noflite.errors import InputError, Unsupported
 
 BLOCK = 1 << 15
 """Numbers worked on at a time: enough to hide the interpreter, few enough to stay in the cache."""
+SHARED = {"shared": True}
+"""Marks an array field that all rows share."""
+
+
+def search_rows(table: Array, points: Array, side: str = "left") -> Array:
+    """`numpy.searchsorted`, with each row of points looked up in its own row of the table."""
+    first, second = (torch.from_numpy(np.require(part, float, ["C", "W"])) for part in (table, points))
+    return torch.searchsorted(first, second, side=side).numpy()
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
@@ -26,7 +35,7 @@ def blocks(count: int, width: int) -> Iterator[slice]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Law(ABC):
-    """One univariate law for each row of a table. Every array field has the rows on its first axis.
+    """One univariate law for each row of a table. Array fields have the rows on its first axis.
 
     Subclasses implement the underscored methods, on arrays of shape (rows, points). Summaries never use random
     numbers, so asking twice gives the same answer.
@@ -76,7 +85,9 @@ class Law(ABC):
         """The laws of some rows."""
         index: Any = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         parts: dict[str, Any] = {part.name: getattr(self, part.name) for part in fields(self)}
-        parts |= {name: part[index] for name, part in parts.items() if isinstance(part, np.ndarray | Law)}
+        for part in fields(self):
+            if isinstance(parts[part.name], np.ndarray | Law) and part.metadata != SHARED:
+                parts[part.name] = parts[part.name][index]
         return type(self)(**parts)
 
     def mean(self) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from noflite.arrays import Array
 from noflite.distributions.analytic import Exponential, Normal
 from noflite.distributions.difference import Difference
+from noflite.distributions.discrete import Discrete
 from noflite.distributions.gridded import Gridded
 from noflite.distributions.law import Law
 from noflite.distributions.samples import Samples
@@ -16,7 +17,7 @@ from noflite.distributions.truncated import Truncated
 from noflite.errors import Unsupported
 
 _KINDS: dict[str, type[Law]] = {
-    kind.__name__: kind for kind in (Difference, Exponential, Gridded, Normal, Samples, Truncated)
+    kind.__name__: kind for kind in (Difference, Discrete, Exponential, Gridded, Normal, Samples, Truncated)
 }
 
 

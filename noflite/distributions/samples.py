@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from noflite.arrays import Array
-from noflite.distributions.law import Law, blocks, weighted_moments
+from noflite.distributions.law import Law, blocks, search_rows, weighted_moments
 from noflite.errors import Unsupported
 
 
@@ -27,8 +26,7 @@ class Samples(Law):
         return self._share(values, "left")
 
     def _share(self, values: Array, side: str) -> Array:
-        ordered, points = (torch.from_numpy(np.array(part, float, order="C")) for part in (np.sort(self.draws), values))
-        return torch.searchsorted(ordered, points, side=side).numpy() / self.draws.shape[1]
+        return search_rows(np.sort(self.draws), values, side) / self.draws.shape[1]
 
     def _log_prob(self, values: Array) -> Array:
         raise Unsupported("This law is made of samples, so it has no density.")

@@ -3,15 +3,22 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from noflite.arrays import Array
+from noflite.distributions import Gridded, Normal
+from noflite.distributions.gridded import FIRST_SCORES
+from noflite.distributions.law import blocks
 from noflite.models.flows import Flow
-from noflite.models.priors import Prior
+from noflite.models.priors import NormalPrior, Prior
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, layout_of, linear, projected_noise
 from noflite.training.learner import Learner, Update
 from noflite.training.optimizers import Optimizer
+
+_LOG_SCALE_LIMIT = 15.0
 
 
 @dataclass(frozen=True)
@@ -84,10 +91,8 @@ class NofliteNetwork(Learner):
             spread = projected_noise if self.columns > self.hidden else linear
             noise = spread(weights[self._balancer.weight_name(0)], setting(batch, "noise_x") * batch["x_draws"])
         phi = self._balancer(weights, covariates(batch), offset=noise)
-        mean, log_scale, raw = self._law(weights, phi)
         y = column(batch, "y") + setting(batch, "noise_y") * batch["y_draws"]
-        latent, log_slope = self.flow(y, raw)
-        log_density = self.prior.log_density((latent - mean) * (-log_scale).exp()) - log_scale + log_slope
+        log_density = self._log_density(y, *self._outputs(weights, phi))
         centres = phi.mean(-1)
         imbalance = (centres[:, 1] - centres[:, 0]).square().sum(-1)
         return batch["mmd"] * imbalance - row_mean(batch, log_density)
@@ -95,10 +100,32 @@ class NofliteNetwork(Learner):
     def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
         """(rows, arms, 2 + flow's size): the prior's mean and log scale, and the flow's raw parameters."""
         phi = self._balancer(weights, x).expand(-1, 2, -1, -1)
-        parts = [part.expand(-1, 2, -1, phi.shape[-1]) for part in self._law(weights, phi)]
+        parts = [part.expand(-1, 2, -1, phi.shape[-1]) for part in self._outputs(weights, phi)]
         return torch.cat(parts, dim=2)[0].permute(2, 0, 1)
 
-    def _law(self, weights: Tensors, phi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def law(self, parameters: Array) -> Normal | Gridded:
+        """The outcome's law in one arm, given that arm's slice of `parameters`."""
+        mean, raw = parameters[:, :1], parameters[:, 2:]
+        log_scale = parameters[:, 1:2].clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT)
+        scale = np.exp(log_scale)
+        if not self.flow.depth and isinstance(self.prior, NormalPrior):
+            return Normal(mean[:, 0], scale[:, 0])
+        forward = self.flow.of_rows(raw)
+
+        def score(rows: Array, points: Array) -> tuple[Array, Array]:
+            latents, log_slope = forward(rows, points)
+            scores, gain = self.prior.score((latents - mean[rows]) / scale[rows])
+            return scores, log_slope + gain - log_scale[rows]
+
+        latents = mean + scale * self.prior.latent(FIRST_SCORES)
+        knots = np.vstack([self.flow.inverse(latents[rows], raw[rows], 1e-2) for rows in blocks(len(raw), 36)])
+        return Gridded.trace(score, np.sort(knots))
+
+    def _log_density(self, y: Tensor, mean: Tensor, log_scale: Tensor, raw: Tensor) -> Tensor:
+        latent, log_slope = self.flow(y, raw)
+        return self.prior.log_density((latent - mean) * (-log_scale).exp()) - log_scale + log_slope
+
+    def _outputs(self, weights: Tensors, phi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         t = torch.arange(2, device=phi.device, dtype=phi.dtype).view(1, 2, 1, 1).expand_as(phi[:, :, :1])
         code = self._encoder(weights, phi) if self.per_arm else self._encoder(weights, phi, t)
         mean, log_scale = (head(weights, code) for head in self._heads)

@@ -6,9 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Continuous, Gridded, Normal, truncate
-from noflite.distributions.gridded import FIRST_SCORES
-from noflite.distributions.law import blocks
+from noflite.distributions import Continuous, truncate
 from noflite.estimator import COUNT, SIZE, SWITCH, TAIL, WEIGHT, Rule, one_of
 from noflite.models.flows import LAYERS, Flow
 from noflite.models.network import NofliteNetwork
@@ -18,7 +16,6 @@ from noflite.scaling import Scaling
 from noflite.training.neural import NeuralEstimator
 
 _L1_PER_TABLE = 8.0  # against the summed log-likelihood; chosen on varied_sim
-_LOG_SCALE_LIMIT = 15.0
 
 
 class Noflite(NeuralEstimator):
@@ -132,23 +129,8 @@ class Noflite(NeuralEstimator):
 
     def _outcomes(self, x: Matrix) -> tuple[Continuous, Continuous]:
         parameters = self._predict(self.learner_.parameters, x)
-        control, treated = (truncate(self._outcome(parameters[:, arm]), self.truncation) for arm in (0, 1))
+        laws = (self.learner_.law(parameters[:, arm]) for arm in (0, 1))
+        control, treated = (
+            truncate(law.rescaled(self.scaling_.y_shift, self.scaling_.y_scale), self.truncation) for law in laws
+        )
         return control, treated
-
-    def _outcome(self, parameters: Array) -> Continuous:
-        prior, flow, scaling = self.learner_.prior, self.learner_.flow, self.scaling_
-        mean, raw = parameters[:, :1], parameters[:, 2:]
-        log_scale = parameters[:, 1:2].clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT)
-        scale = np.exp(log_scale)
-        if not flow.depth and isinstance(prior, NormalPrior):
-            return Normal(scaling.outcomes(mean[:, 0]), scaling.y_scale * scale[:, 0])
-        forward = flow.of_rows(raw)
-
-        def score(rows: Array, points: Array) -> tuple[Array, Array]:
-            latents, log_slope = forward(rows, points)
-            scores, gain = prior.score((latents - mean[rows]) / scale[rows])
-            return scores, log_slope + gain - log_scale[rows]
-
-        latents = mean + scale * prior.latent(FIRST_SCORES)
-        knots = np.vstack([flow.inverse(latents[rows], raw[rows], 1e-2) for rows in blocks(len(raw), 36)])
-        return Gridded.trace(score, np.sort(knots)).rescaled(scaling.y_shift, scaling.y_scale)

@@ -52,8 +52,9 @@ def covariate_tables(x: Matrix) -> dict[str, Array]:
 
 def take(batch: Tensors, table: str) -> Tensor:
     """A table at the batch's rows: (members, arms, batch), then the table's own further axes."""
-    rows = batch["rows"]
-    return batch[table][torch.arange(len(rows), device=rows.device)[:, None, None], rows]
+    rows, (members, capacity) = batch["rows"], batch[table].shape[:2]
+    rows = rows + capacity * torch.arange(members, device=rows.device)[:, None, None]
+    return batch[table].flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
 def column(batch: Tensors, table: str) -> Tensor:

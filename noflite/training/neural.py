@@ -1,20 +1,18 @@
 """The estimators that the stacked trainer fits."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from noflite.arrays import Array, Matrix
 from noflite.errors import Diverged
 from noflite.estimator import RATE, SIZE, SWITCH, Estimator, Rule
-from noflite.observed import Observed, dense
+from noflite.observed import Observed
 from noflite.scaling import Scaling
 from noflite.training.batches import covariate_tables
-from noflite.training.layers import Tensors
+from noflite.training.inference import Network, evaluate
 from noflite.training.learner import Learner, Member
 from noflite.training.trainer import resolve_device, stack_size, train
 
@@ -84,19 +82,8 @@ class NeuralEstimator(Estimator):
             compile=self.compile,
         )
 
-    def _predict(
-        self, network: Callable[[Tensors, Tensor], Tensor], x: Matrix, rows: int = 1024, dtype: type = np.float64
-    ) -> Array:
-        """Run the fitted weights, as a stack of one, on so many rows at a time.
-
-        The network gets covariates of shape (1, 1, columns, rows), and gives a tensor with the rows on its first axis.
-        """
-        weights = {name: torch.from_numpy(weight[None].astype(dtype)) for name, weight in self.weights_.items()}
-        parts = []
-        for start in range(0, x.shape[0], rows):
-            scaled: Array = dense(self.scaling_.covariates(x[start : start + rows])).astype(dtype)
-            parts.append(network(weights, torch.from_numpy(scaled).T[None, None]).numpy())
-        return np.concatenate(parts)
+    def _predict(self, network: Network, x: Matrix, rows: int = 1024, dtype: type = np.float64) -> Array:
+        return evaluate(network, self.weights_, x, self.scaling_.covariates, rows, dtype)
 
     scaling_: Scaling
     weights_: dict[str, Array]

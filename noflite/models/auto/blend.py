@@ -1,0 +1,64 @@
+"""Weighting the members by their held-out errors, and how unsure the blend is at each row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+from sklearn.linear_model import LogisticRegression
+
+from noflite.arrays import Array
+
+_PARAMETERS = 10.0  # a mean is taken to be as unsure as one with this many parameters, fitted to the arm's nearby rows
+
+
+def simplex_weights(errors: Array) -> Array:
+    """Weights, at least 0 and summing to 1, for the least Huber loss of errors @ weights. Errors are (rows, members).
+
+    Both arms share them: different weights for each would turn the members' biases into effects.
+    """
+    trust = np.ones(len(errors))
+    for _ in range(3):
+        scaled = errors * np.sqrt(trust)[:, None]
+        scaled /= np.linalg.norm(scaled, axis=0).min() + 1e-300
+        # The least |scaled @ w|^2 + (sum w - 1)^2 lies on the ray through the constrained minimum.
+        weights = optimize.nnls(np.vstack([scaled, np.ones(errors.shape[1])]), np.r_[np.zeros(len(errors)), 1])[0]
+        weights /= weights.sum()
+        misses = np.abs(errors @ weights)
+        trust = 1 / np.maximum(misses / (2.5 * np.sqrt(trust @ misses**2 / trust.sum()) + 1e-300), 1)
+    return weights
+
+
+def blended(means: Array, weights: Array) -> Array:
+    """(2, rows, arms): the weighted mean and variance of the members' means, (members, rows, arms)."""
+    centre = np.tensordot(weights, means, 1)
+    return np.array([centre, np.tensordot(weights, (means - centre) ** 2, 1)])
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """The factor by which an arm's noise widens where the members disagree or where that arm has few rows."""
+
+    variances: Array
+    """Of each arm's held-out residuals."""
+    propensity: Array
+    """A logistic regression's intercept and coefficients."""
+    rows: int
+
+    @classmethod
+    def fit(cls, features: Array, t: Array, residuals: Array) -> Doubt:
+        model = LogisticRegression(C=0.3, max_iter=1000).fit(features, t)
+        return cls(arm_variances(t, residuals), np.r_[model.intercept_, model.coef_[0]], len(t))
+
+    def __call__(self, features: Array, disagreement: Array) -> Array:
+        """(rows, arms)."""
+        logit = self.propensity[0] + features @ self.propensity[1:]
+        nearby = self.rows * special.expit(np.column_stack([-logit, logit]))
+        return np.sqrt(1 + disagreement / self.variances + _PARAMETERS / (nearby + 1))
+
+
+def arm_variances(t: Array, residuals: Array) -> Array:
+    """Each arm's mean square, as if it also had two rows of the pooled one."""
+    squares = residuals**2
+    return (np.bincount(t, squares) + 2 * squares.mean()) / (np.bincount(t) + 2) + 1e-12

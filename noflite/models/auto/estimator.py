@@ -1,0 +1,85 @@
+"""The AutoNoflite estimator."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from noflite.arrays import Array, Matrix
+from noflite.distributions import Law
+from noflite.distributions.law import blocks
+from noflite.errors import InputError
+from noflite.estimator import RATE, Estimator, Rule
+from noflite.models.auto.blend import Doubt, blended, simplex_weights
+from noflite.models.auto.features import Features
+from noflite.models.auto.links import fit_link
+from noflite.models.auto.noise import Noise
+from noflite.models.auto.population import NETWORKS, fit_folds
+from noflite.observed import Observed
+from noflite.training.trainer import resolve_device
+
+INGREDIENTS = (*NETWORKS, "pursuit", "flows", "uneven_noise", "widening")
+SMALLEST_ARM = 10
+_FOLDS = 5
+
+
+class AutoNoflite(Estimator):
+    """NOFLITE with nothing to tune. It learns from factual rows alone, each scored by models that never saw it.
+
+    A population of networks and sparse regressions is cross-validated and blended into each arm's mean. Small NOFLITEs
+    then learn the law of the blend's held-out residuals. `effort` scales the training, and so the time. `without`
+    leaves out named ingredients, for ablations.
+    """
+
+    rules: ClassVar[dict[str, Rule]] = {
+        "effort": RATE,
+        "without": (
+            f"a list of some of {', '.join(INGREDIENTS)}",
+            lambda value: isinstance(value, list | tuple) and set(value) <= set(INGREDIENTS),
+        ),
+    }
+
+    def __init__(
+        self, *, effort: float = 1.0, without: Sequence[str] = (), device: str = "auto", random_state: int | None = None
+    ) -> None:
+        self.effort = effort
+        self.without = without
+        self.device = device
+        self.random_state = random_state
+
+    def _fit(self, table: Observed) -> None:
+        if min(table.arm_sizes) < SMALLEST_ARM:
+            counts = "{} control and {} treated".format(*table.arm_sizes)
+            raise InputError(
+                f"Cross-validation needs at least {SMALLEST_ARM} rows in each arm, but there are {counts}."
+            )
+        device, table = resolve_device(self.device), table[np.random.default_rng(self.seed_).permutation(len(table))]
+        x, t, y = table.x, table.t, (table.y - table.y.mean()) / table.y.std()
+        self.features_ = Features.of(table, self.seed_)
+        features, by_arm = self.features_(x), np.argsort(t, kind="stable")
+        held_out = [by_arm[fold::_FOLDS] for fold in range(_FOLDS)]
+        self.folds_ = fit_folds(Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device)
+
+        means = [fold.predict(features[rows], x[rows]) for fold, rows in zip(self.folds_, held_out, strict=True)]
+        unseen = np.concatenate(means, axis=1)[:, np.argsort(np.concatenate(held_out))]
+        factual = np.arange(len(table)), t.astype(int)
+        self.weights_ = simplex_weights((unseen[:, *factual] - y).T)
+        mean, disagreement = blended(unseen, self.weights_)
+        self.doubt_ = Doubt.fit(features, t, y - mean[factual])
+        doubt = self._doubt(features, disagreement)[factual]
+        self.link_ = fit_link(table.y, t, mean[factual], doubt)
+        bounds, steps = self.link_.bounds(table.y, t, mean[factual], doubt), max(10, round(400 * self.effort))
+        self.noise_ = Noise.fit(np.hstack([features, mean]), t, bounds, self.without, steps, self.seed_, device)
+
+    def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
+        features = self.features_(x)
+        mean, disagreement = summary = np.zeros((2, len(features), 2))
+        for rows in blocks(len(features), 4):
+            for fold in self.folds_:
+                summary[:, rows] += blended(fold.predict(features[rows], x[rows]), self.weights_) / len(self.folds_)
+        doubt, noises = self._doubt(features, disagreement), self.noise_.laws(np.hstack([features, mean]))
+        control, treated = (self.link_.law(noises[arm], arm, mean[:, arm], doubt[:, arm]) for arm in (0, 1))
+        return control, treated
+
+    def _doubt(self, features: Array, disagreement: Array) -> Array:
+        return np.ones_like(disagreement) if "widening" in self.without else self.doubt_(features, disagreement)

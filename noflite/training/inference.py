@@ -1,0 +1,30 @@
+"""Running trained weights. It happens on the CPU, so a model predicts the same wherever it was fitted."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from noflite.arrays import Array, Matrix
+from noflite.observed import dense
+from noflite.training.layers import Tensors
+
+Network = Callable[[Tensors, Tensor], Tensor]
+"""Takes weights and covariates of shape (1, 1, columns, rows), and gives a tensor with the rows on its first axis."""
+
+
+def evaluate(
+    network: Network,
+    weights: Mapping[str, Array],
+    x: Matrix,
+    prepare: Callable[[Matrix], Matrix] = dense,
+    rows: int = 1024,
+    dtype: type = np.float64,
+) -> Array:
+    """One member's weights, as a stack of one, on so many rows at a time."""
+    stacked = {name: torch.from_numpy(weight[None].astype(dtype)) for name, weight in weights.items()}
+    blocks = (dense(prepare(x[start : start + rows])) for start in range(0, x.shape[0], rows))
+    return np.concatenate(
+        [network(stacked, torch.from_numpy(block.astype(dtype)).T[None, None]).numpy() for block in blocks]
+    )

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse, special, stats
+
+from noflite import AutoNoflite
+from noflite.errors import InputError
+from noflite.models.auto import terms
+from noflite.models.auto.blend import simplex_weights
+from noflite.models.auto.pursuit import Pursuit
+from noflite.observed import Observed
+
+
+def fitted(outcome, rows=1200, columns=4, logit=lambda x: 0.5 * x[:, 0]):
+    """A model of outcome(x, t), a frozen SciPy law or a function of a generator, and new rows to judge it on."""
+    rng = np.random.default_rng(0)
+    x, new = rng.standard_normal((2, rows, columns))
+    t = rng.random(rows) < special.expit(logit(x))
+    law = outcome(x, t)
+    y = law(rng) if callable(law) else law.rvs(random_state=rng)
+    return AutoNoflite(effort=0.4, random_state=0).fit(x, y, treatment=t), new[:400]
+
+
+def test_knot_sums_equal_the_factors_own():
+    rng = np.random.default_rng(0)
+    x, vectors = (
+        np.column_stack([rng.poisson(2, 50), rng.random(50) < 0.3, rng.normal(size=50)]),
+        rng.normal(size=(50, 2)),
+    )
+    knots = terms.Knots(x, [0, 1, 2], 50)
+    for shape in range(4):
+        values = terms.term_values(x, [(knots.factor(shape, place),) for place in range(len(knots.knot))])
+        used = knots.knot < x.max(axis=0)[knots.column]
+        used &= ~knots.lowest | (shape == terms.RISE)
+        for power in (1, 2):
+            assert_allclose(knots.sums(vectors, power)[shape, used], (values**power).T[used] @ vectors, atol=1e-9)
+
+
+def test_pursuit_finds_steps_and_interactions():
+    def mean(x, t):
+        return 2 * (x[:, 0] > 0.3) * (x[:, 1] < 0.5) + x[:, 2] + t * np.maximum(x[:, 3], 0)
+
+    rng = np.random.default_rng(0)
+    (x, new), t = rng.standard_normal((2, 1500, 8)), rng.random(1500) < 0.5
+    found = Pursuit.fit(Observed(x, t, mean(x, t) + 0.3 * rng.standard_normal(1500)), 60).predict(new)[-1]
+    assert np.abs(found - np.column_stack([mean(new, 0), mean(new, 1)])).mean() < 0.05
+
+
+def test_weights_equal_constrained_least_squares():
+    errors = np.random.default_rng(0).uniform(-1, 1, (300, 4)) * [1, 0, 0, 0] + np.sign(
+        np.sin(np.arange(1200))
+    ).reshape(300, 4)
+    errors = errors @ [[1, 0.2, 0, 0], [0, 1, 0, 0], [0, 0, 1, 2], [0, 0, 0, 0.1]]
+    simplex = {"bounds": [(0, 1)] * 4, "constraints": {"type": "eq", "fun": lambda w: w.sum() - 1}}
+    best = optimize.minimize(lambda w: np.mean((errors @ w) ** 2), np.full(4, 0.25), tol=1e-12, **simplex)
+    assert_allclose(simplex_weights(errors), best.x, atol=0.01)
+
+
+def test_pure_noise_gives_no_effect_and_no_false_confidence():
+    model, x = fitted(lambda x, t: stats.norm(0 * t), rows=400, columns=30)
+    law = model.effect_distribution(x)
+    assert np.sqrt(np.mean(law.mean() ** 2)) < 0.2
+    assert_allclose(law.std().mean(), 2**0.5, rtol=0.12)
+
+
+def test_skewed_and_uneven_noise_is_learned():
+    def outcome(x, t):
+        return stats.gamma(2, x[:, 0] + t, 0.5 * np.exp(0.5 * x[:, 1]))
+
+    model, x = fitted(outcome, rows=2000)
+    truth, law = outcome(x, 1), model.outcome_distribution(x, 1)
+    for level in (0.05, 0.5, 0.95):
+        assert np.abs(truth.cdf(law.quantile(level)) - level).mean() < 0.06
+    y = truth.rvs(random_state=1)
+    assert law.log_prob(y).mean() > stats.norm(truth.mean(), truth.std()).logpdf(y).mean()
+
+
+def test_the_law_widens_where_an_arm_has_little_data():
+    model, x = fitted(lambda x, t: stats.norm(np.sin(2 * x[:, 0]) + t), logit=lambda x: 4 * x[:, 0])
+    treated, control = (model.outcome_distribution(x, arm).std() for arm in (1, 0))
+    left, right = x[:, 0] < -1.5, x[:, 0] > 1.5
+    assert treated[left].mean() > 1.3 * treated[right].mean()
+    assert control[right].mean() > 1.3 * control[left].mean()
+
+
+def test_a_binary_outcome_has_three_effects():
+    def outcome(x, t):
+        return stats.bernoulli(special.expit(1.5 * x[:, 0] + t * (1 + x[:, 1]) - 1))
+
+    model, x = fitted(outcome, rows=2000)
+    law = model.effect_distribution(x)
+    assert_array_equal(np.unique(law.sample(50)), [-1, 0, 1])
+    assert np.abs(law.prob_positive() - outcome(x, 1).mean() * (1 - outcome(x, 0).mean())).mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        lambda x, t: stats.poisson(np.exp(0.5 + 0.6 * x[:, 0] + 0.5 * t)),
+        lambda x, t: stats.binom(4, special.expit(x[:, 0] + t), loc=1),
+    ],
+    ids=["counts", "ratings"],
+)
+def test_whole_numbers_get_calibrated_masses(outcome):
+    model, x = fitted(outcome)
+    law, truth = model.outcome_distribution(x, 1), outcome(x, 1)
+    draws = law.sample(20)
+    assert (draws == draws.round()).all()
+    assert draws.min() >= truth.support()[0].min()
+    for value in (1, 2, 4):
+        assert np.abs(law.cdf(value) - truth.cdf(value)).mean() < 0.045
+
+
+def test_spending_that_is_mostly_zero():
+    def buys(x, t):
+        return special.expit(x[:, 0] + t - 1.5)
+
+    model, x = fitted(
+        lambda x, t: lambda rng: (rng.random(len(t)) < buys(x, t)) * rng.lognormal(3, 0.7, len(t)), rows=2000
+    )
+    law = model.outcome_distribution(x, 1)
+    assert (law.cdf(-1e-6) == 0).all()
+    assert np.abs(law.cdf(0) - (1 - buys(x, 1))).mean() < 0.06
+    assert np.abs(law.cdf(20) - (1 - buys(x, 1) / 2)).mean() < 0.05
+    assert_allclose(model.effect(x).mean(), np.exp(3.245) * (buys(x, 1) - buys(x, 0)).mean(), rtol=0.3)
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_one_column_that_matters_is_found_in_a_wide_table(counts):
+    rng = np.random.default_rng(0)
+    x, t = rng.poisson(0.3, (500, 400)) if counts else rng.standard_normal((500, 400)), rng.random(500) < 0.5
+    y = 3 * t * x[:, 123] + 0.3 * rng.standard_normal(500)
+    table = sparse.csr_array(x) if counts else x
+    model = AutoNoflite(effort=0.1, random_state=0).fit(table[:400], y[:400], treatment=t[:400])
+    assert np.abs(model.effect(table[400:]) - 3 * x[400:, 123]).mean() < 0.2
+
+
+def test_a_tiny_arm_is_refused():
+    with pytest.raises(InputError, match="41 control and 9 treated"):
+        AutoNoflite().fit(np.eye(50), np.arange(50), treatment=np.arange(50) < 9)
