@@ -1,21 +1,28 @@
 """The interface that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from noflite import saving
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Law, difference
-from noflite.errors import InputError
-from noflite.observed import Observed, checked_covariates, column_names
+from noflite.errors import InputError, Unsupported
+from noflite.inputs.arms import Arms, read_arms
+from noflite.inputs.checks import check_identifiable
+from noflite.inputs.encoding import Encoder
+from noflite.observed import Observed
+from noflite.overlap import Overlap
 
 Rule = tuple[str, Any]
 """What a setting must be, in words and as a test."""
@@ -53,10 +60,14 @@ class Estimator(BaseEstimator, ABC):
         control, treated = self._outcomes(x)
         return difference(treated, control, rho or 0.0)
 
-    def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike) -> Self:
-        (error,) = self.fit_many([self], [Observed.checked(X, y, treatment)])
-        if error:
+    def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
+        """`control` names the control's label, where the labels don't say which it is."""
+        self.check_settings()
+        table, encoder, arms = prepare(X, y, treatment, control)
+        if error := self.fit_many([self], [table])[0]:
             raise error
+        self.encoder_, self.arms_, self.overlap_ = encoder, arms, Overlap.fit(table)
+        self.n_features_in_ = encoder.width
         return self
 
     @classmethod
@@ -64,12 +75,13 @@ class Estimator(BaseEstimator, ABC):
         """Fit each estimator to its table. A fit that fails gives its error here and leaves the others intact."""
         for estimator in estimators:
             estimator.check_settings()
-            estimator.seed_ = int(check_random_state(estimator.random_state).randint(2**31 - 1))
+            estimator.seed_ = estimator.draw_seed()
             estimator.__dict__.pop("n_features_in_", None)  # unfitted until this fit succeeds
         errors = cls._fit_many(estimators, tables)
         for estimator, table, error in zip(estimators, tables, errors, strict=True):
             if error is None:
-                estimator.n_features_in_, estimator.columns_ = table.x.shape[1], table.names
+                estimator.n_features_in_ = table.x.shape[1]
+                estimator.encoder_, estimator.overlap_ = Encoder(table.x.shape[1], (), False), None
         return errors
 
     @classmethod
@@ -86,6 +98,9 @@ class Estimator(BaseEstimator, ABC):
     def fits_at_once(self, table: Observed, count: int) -> int:
         """How many of `count` tables like this one are best given to one call of `fit_many`."""
         return 1
+
+    def draw_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def check_settings(self) -> None:
         for name, (words, holds) in self.rules.items():
@@ -110,6 +125,42 @@ class Estimator(BaseEstimator, ABC):
             raise InputError(f"treatment must be 0 or 1, not {treatment!r}.")
         return self._seeded(self._outcomes(self._covariates(X))[int(treatment)], int(treatment))
 
+    def recommend(
+        self,
+        X: Any,
+        utility: Callable[[Array], ArrayLike] | None = None,
+        cost: ArrayLike = 0.0,
+        rho: float | None = None,
+    ) -> Array:
+        """1 where E[utility(effect - cost)] exceeds utility(0), else 0. By default the utility is the effect itself."""
+        law, costs = self.effect_distribution(X, rho), np.reshape(cost, (-1, 1))
+        if utility is None:
+            return (law.mean() > costs[:, 0]).astype(int)
+        untreated = np.asarray(utility(np.zeros((len(law), 1))))[:, 0]
+        return (law.expected_utility(lambda effect: utility(effect - costs)) > untreated).astype(int)
+
+    def outside_overlap(self, X: Any) -> Array:
+        """True for rows that the training data can't speak for: unlike one arm, or unlike all of it."""
+        check_is_fitted(self)
+        if self.overlap_ is None:
+            raise Unsupported("The overlap is measured by `fit`, but not by `fit_many`.")
+        x, novel = self.encoder_.encode(X)
+        return novel | self.overlap_.outside(x)
+
+    def summary(self, X: Any, rho: float | None = None, cost: float = 0.0) -> pd.DataFrame:
+        """The usual answers for each row, as `noflite predict` writes them."""
+        law = self.effect_distribution(X, rho)
+        answers = {"mean": law.mean(), "sd": law.std()}
+        answers |= zip(("q05", "q50", "q95"), law.quantile([0.05, 0.5, 0.95]).T, strict=True)
+        answers |= zip(("p_positive", "p_positive_low", "p_positive_high"), law.prob_positive_and_bounds(), strict=True)
+        answers |= {"recommended": 1 * (answers["mean"] > cost), "outside_overlap": 1 * self.outside_overlap(X)}
+        return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model and its preprocessing, for `noflite.load`."""
+        check_is_fitted(self)
+        saving.save(self, path)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
 
@@ -117,18 +168,24 @@ class Estimator(BaseEstimator, ABC):
         return replace(law, rng=np.random.default_rng([self.seed_, stream]))
 
     def _covariates(self, x: Any) -> Matrix:
-        """The covariates in the order of the fit. A data frame's columns are found by name."""
         check_is_fitted(self)
-        names = column_names(x)
-        if self.columns_ and names and names != self.columns_:
-            if unclear := [name for name in self.columns_ if names.count(name) != 1 or self.columns_.count(name) != 1]:
-                raise InputError(f"X must have exactly one column of each of these names: {', '.join(unclear)}.")
-            x = x[[x.columns[names.index(name)] for name in self.columns_]]
-        matrix = checked_covariates(x)
-        if matrix.shape[1] != self.n_features_in_:
-            raise InputError(f"X has {matrix.shape[1]} columns, but the model was fitted to {self.n_features_in_}.")
-        return matrix
+        return self.encoder_.encode(x)[0]
 
     seed_: int
     n_features_in_: int
-    columns_: tuple[str, ...] | None
+    encoder_: Encoder
+    arms_: Arms
+    overlap_: Overlap | None
+    id_column_: str | None = None
+
+
+def prepare(x: Any, y: Any, treatment: Any, control: object) -> tuple[Observed, Encoder, Arms]:
+    """A user's data as numbers, or an error that says why no effect can be learned from it."""
+    indexes = [part.index for part in (x, y, treatment) if isinstance(part, pd.DataFrame | pd.Series)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise InputError("X, y and treatment list the same rows in different orders. Align their indexes.")
+    (treated, arms), encoder = read_arms(treatment, control), Encoder.fit(x)
+    table = Observed.checked(encoder.encode(x)[0], y, treated)
+    check_identifiable(table, encoder.features)
+    return table, encoder, arms

@@ -2,11 +2,13 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from noflite.errors import InputError
 
 
 def data_folder() -> Path:
@@ -16,6 +18,15 @@ def data_folder() -> Path:
 def cache_folder() -> Path:
     """Holds compiled training steps. It is safe to delete."""
     return Path(os.environ.get("NOFLITE_CACHE") or user_cache_path("noflite") / "compiled").expanduser()
+
+
+def check_output(path: Path, inputs: Sequence[Path]) -> None:
+    """Refuse, before any work is done, a path that would overwrite an input or that can't be written."""
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"Writing {path} would overwrite an input. Choose another --out.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"A file can't be written at {path}. Choose another --out.")
 
 
 @contextmanager

@@ -23,20 +23,14 @@ class Observed:
     t: Array
     """True for the treated."""
     y: Array
-    names: tuple[str, ...] | None = None
 
     @classmethod
     def checked(cls, x: Any, y: ArrayLike, treatment: ArrayLike) -> Observed:
         """A user's arrays, or an error that says what is wrong with them."""
-        table = cls(checked_covariates(x), checked_arms(treatment), _vector(y, "The outcome"), column_names(x))
+        table = cls(checked_covariates(x), checked_arms(treatment), _vector(y, "The outcome"))
         if not table.x.shape[0] == len(table.y) == len(table.t):
             counts = f"{table.x.shape[0]}, {len(table.y)} and {len(table.t)}"
             raise InputError(f"X, y and treatment must have the same number of rows, not {counts}.")
-        given: tuple[Any, ...] = (x, y, treatment)
-        indexes = [part.index for part in given if hasattr(part, "iloc")]
-        for index in indexes[1:]:
-            if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
-                raise InputError("X, y and treatment list the same rows in different orders. Align their indexes.")
         if min(table.arm_sizes) < SMALLEST_ARM:
             counts = "{} control and {} treated".format(*table.arm_sizes)
             raise InputError(f"Each arm needs at least {SMALLEST_ARM} rows, but there are {counts}.")
@@ -48,7 +42,7 @@ class Observed:
         return len(self.y)
 
     def __getitem__(self, rows: Array) -> Observed:
-        return Observed(self.x[rows], self.t[rows], self.y[rows], self.names)
+        return Observed(self.x[rows], self.t[rows], self.y[rows])
 
     @property
     def arm_sizes(self) -> tuple[int, int]:
@@ -76,10 +70,6 @@ def checked_arms(treatment: ArrayLike) -> Array:
         found = ", ".join(f"{code:g}" for code in np.unique(codes)[:5])
         raise InputError(f"The treatment must be 0 (control) or 1 (treated), but it holds {found}.")
     return codes == 1
-
-
-def column_names(x: Any) -> tuple[str, ...] | None:
-    return tuple(map(str, x.columns)) if hasattr(x, "columns") else None
 
 
 def dense(x: Matrix) -> Array:

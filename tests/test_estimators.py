@@ -102,7 +102,7 @@ def test_takes_data_frames_and_sparse_matrices(name, make_table):
     frame = pd.DataFrame(table.x, columns=["a", "b", "c"]).assign(same=1.0)
     model = brief(name).fit(frame, pd.Series(table.y), treatment=pd.Series(table.t))
     assert_array_equal(model.effect(frame.assign(extra="text").iloc[:, ::-1]), model.effect(frame.to_numpy()))
-    with pytest.raises(InputError, match="names: b"):
+    with pytest.raises(InputError, match="no column named 'b'"):
         model.effect(frame.drop(columns="b"))
     words = sparse.random_array((60, 200), density=0.05, rng=0)
     model = brief(name).fit(words, table.y, treatment=table.t)
@@ -138,12 +138,12 @@ def test_the_gpu_agrees_with_the_cpu(name, make_table):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x, y, t: (x, y, t * 0), "at least 2 rows"),
-        (lambda x, y, t: (x, y, t + 1), "holds 1, 2"),
-        (lambda x, y, t: (x, y, np.where(t, "yes", "no")), "treatment must be numeric"),
+        (lambda x, y, t: (x, y, t * 0), "two arms, but it has 1"),
+        (lambda x, y, t: (x, y, t + 1), "Name the control"),
+        (lambda x, y, t: (x, y, np.r_[t[1:], np.nan]), "treatment is missing in 1 rows"),
         (lambda x, y, t: (x, y * 0 + 3, t), "3 in every row"),
         (lambda x, y, t: (x, np.r_[y[1:], np.nan], t), "outcome is missing or infinite in 1 rows"),
-        (lambda x, y, t: (x + np.inf, y, t), "infinity"),
+        (lambda x, y, t: (x + np.inf, y, t), "is infinite"),
         (lambda x, y, t: (x[1:], y, t), "same number of rows"),
         (lambda x, y, t: (pd.DataFrame(x), pd.Series(y)[::-1], t), "different orders"),
     ],

@@ -132,7 +132,11 @@ class Law(ABC):
         return 1 - self.cdf(0.0)
 
     def prob_positive_bounds(self) -> tuple[Array, Array]:
-        """Makarov's bounds: the least and greatest P(effect > 0) over all couplings of the two outcomes.
+        """Makarov's bounds: the least and greatest P(effect > 0) over all couplings of the two outcomes."""
+        return self.prob_positive_and_bounds()[1:]
+
+    def prob_positive_and_bounds(self) -> tuple[Array, Array, Array]:
+        """P(effect > 0) under this law's coupling, then its least and greatest under any.
 
         sup[F0(y) - F1(y)] <= P(Y1 > Y0) <= 1 - sup[F1(y) - P(Y0 < y)]. The suprema are taken over both arms'
         quantiles, which can only widen the bounds.
@@ -148,7 +152,7 @@ class Law(ABC):
             low[rows] = (control._cdf(points) - treated_cdf).max(axis=1, initial=0)
             high[rows] = 1 - (treated_cdf - control._below(points)).max(axis=1, initial=0)
         own = self.prob_positive()  # a coupling that exists, whatever the quadrature's error
-        return np.minimum(low, own), np.maximum(high, own)
+        return own, np.minimum(low, own), np.maximum(high, own)
 
     def expected_utility(self, utility: Callable[[Array], ArrayLike]) -> Array:
         """E[utility(X)]. The function is applied to (rows, k) arrays, element by element."""

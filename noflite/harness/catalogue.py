@@ -2,50 +2,57 @@
 
 from collections.abc import Sequence
 from importlib.resources import files
+from typing import Any
 
-from noflite.benchmark import Dataset
+from omegaconf import OmegaConf
+
 from noflite.errors import DataUnavailable, InputError
 from noflite.files import data_folder
 from noflite.harness.app import CONFIG_MODULE, compose
+from noflite.harness.job import build
 
 
-def names() -> list[str]:
-    return sorted(entry.name.removesuffix(".yaml") for entry in (files(CONFIG_MODULE) / "dataset").iterdir())
+def names(group: str = "dataset") -> list[str]:
+    """Benchmarks are in the group `dataset`. Real tables without a truth, for `noflite fit`, are in `table`."""
+    return sorted(entry.name.removesuffix(".yaml") for entry in (files(CONFIG_MODULE) / group).iterdir())
 
 
 def show() -> None:
     print(f"Data folder: {data_folder()}")
-    for name in names():
-        dataset = _dataset(name)
+    for name in names() + names("table"):
         try:
-            state = _state(dataset, download=False)
+            state = _state(name, download=False)
         except DataUnavailable:
             state = f"not at hand: noflite data fetch {name}"
-        print(f"{name:<12} {len(dataset):>3} replications  {state}")
+        print(f"{name:<12} {state}")
 
 
 def fetch(wanted: Sequence[str]) -> None:
+    known = names() + names("table")
+    if unknown := [name for name in wanted if name not in known]:
+        raise InputError(f"There is no data set named {unknown[0]!r}. The data sets are {', '.join(known)}.")
     problems = []
-    for name, dataset in {name: _dataset(name) for name in wanted}.items():
+    for name in wanted:
         try:
-            state = _state(dataset, download=True)
-            dataset.load(0)
-            print(f"{name}: {state}")
+            print(f"{name}: {_state(name, download=True)}")
         except DataUnavailable as error:
             problems.append(str(error))
     if problems:
         raise DataUnavailable("\n".join(problems))
 
 
-def _dataset(name: str) -> Dataset:
-    if name not in names():
-        raise InputError(f"There is no data set named {name!r}. The data sets are {', '.join(names())}.")
-    return compose([f"dataset={name}"]).dataset
-
-
-def _state(dataset: Dataset, *, download: bool) -> str:
+def _state(name: str, *, download: bool) -> str:
+    if name in names("table"):
+        return str(build({**_table_config(name), "download": download}))
+    dataset = compose([f"dataset={name}"]).dataset
     sources = dataset.fetch(list(range(len(dataset))), download=download)
     if not sources:
-        return "simulated"
+        return f"simulated, {len(dataset)} replications"
+    dataset.load(0)
     differing = sum(not source.official for source in sources.values())
-    return "at hand" + (f" ({differing} of {len(sources)} files differ from the official bytes)" if differing else "")
+    note = f" ({differing} of {len(sources)} files differ from the official bytes)" if differing else ""
+    return f"at hand, {len(dataset)} replications{note}"
+
+
+def _table_config(name: str) -> Any:
+    return OmegaConf.create((files(CONFIG_MODULE) / "table" / f"{name}.yaml").read_text())

@@ -6,13 +6,14 @@ from rich.console import Console
 
 from noflite.report import formats, published, tables
 from noflite.report.results import Results
+from noflite.spreadsheets import write_csv
 
 
 def write_report(folder: Path) -> None:
     from noflite.report import figures  # matplotlib takes a moment, and an empty folder shouldn't wait for it
 
     results = Results.read(folder)
-    formats.write_csv(results.scores_csv(), results.folder / "scores.csv")
+    write_csv(results.scores_csv(), results.folder / "scores.csv")
     headline, compared = tables.headline(results), published.comparison(results)
     for table in (tables.methods(), *tables.table2(results), *tables.details(results), *compared):
         formats.write_table(table, results.folder / "tables")

@@ -11,6 +11,7 @@ import rich.table
 from rich.text import Text
 
 from noflite.files import atomically
+from noflite.spreadsheets import write_csv
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -49,12 +50,6 @@ def write_table(table: Table, folder: Path) -> None:
             draft.write_text(text, encoding="utf-8")
     frame = pd.DataFrame(table.numbers) if table.numbers else pd.DataFrame(table.rows, columns=table.header)
     write_csv(frame, folder / f"{table.name}.csv", digits="%.6g")
-
-
-def write_csv(frame: pd.DataFrame, path: Path, digits: str | None = None) -> None:
-    """A spreadsheet would run text that starts like a formula, so such text gets a leading apostrophe."""
-    with atomically(path) as draft:
-        frame.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(draft, index=False, float_format=digits)
 
 
 def markdown(table: Table) -> str:

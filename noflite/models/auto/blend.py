@@ -31,7 +31,7 @@ def simplex_weights(errors: Array) -> Array:
 
 
 def blended(means: Array, weights: Array) -> Array:
-    """(2, rows, arms): the weighted mean and variance of the members' means, (members, rows, arms)."""
+    """The weighted mean and variance of the members' means, which take the place of the members' axis."""
     centre = np.tensordot(weights, means, 1)
     return np.array([centre, np.tensordot(weights, (means - centre) ** 2, 1)])
 

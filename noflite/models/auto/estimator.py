@@ -10,11 +10,11 @@ from noflite.distributions import Law
 from noflite.distributions.law import blocks
 from noflite.errors import InputError
 from noflite.estimator import RATE, Estimator, Rule
+from noflite.features import Features
 from noflite.models.auto.blend import Doubt, blended, simplex_weights
-from noflite.models.auto.features import Features
 from noflite.models.auto.links import fit_link
 from noflite.models.auto.noise import Noise
-from noflite.models.auto.population import NETWORKS, fit_folds
+from noflite.models.auto.population import NETWORKS, fit_population
 from noflite.observed import Observed
 from noflite.training.trainer import resolve_device
 
@@ -58,9 +58,15 @@ class AutoNoflite(Estimator):
         self.features_ = Features.of(table, self.seed_)
         features, by_arm = self.features_(x), np.argsort(t, kind="stable")
         held_out = [by_arm[fold::_FOLDS] for fold in range(_FOLDS)]
-        self.folds_ = fit_folds(Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device)
+        self.population_ = fit_population(
+            Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device
+        )
 
-        means = [fold.predict(features[rows], x[rows]) for fold, rows in zip(self.folds_, held_out, strict=True)]
+        means = [
+            self.population_.predict(features[rows[part]], x[rows[part]], slice(fold, fold + 1))[:, 0]
+            for fold, rows in enumerate(held_out)
+            for part in blocks(len(rows), 16)
+        ]
         unseen = np.concatenate(means, axis=1)[:, np.argsort(np.concatenate(held_out))]
         factual = np.arange(len(table)), t.astype(int)
         self.weights_ = simplex_weights((unseen[:, *factual] - y).T)
@@ -73,10 +79,8 @@ class AutoNoflite(Estimator):
 
     def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
         features = self.features_(x)
-        mean, disagreement = summary = np.zeros((2, len(features), 2))
-        for rows in blocks(len(features), 4):
-            for fold in self.folds_:
-                summary[:, rows] += blended(fold.predict(features[rows], x[rows]), self.weights_) / len(self.folds_)
+        by_fold = (self.population_.predict(features[rows], x[rows]) for rows in blocks(len(features), 64))
+        mean, disagreement = np.concatenate([blended(means, self.weights_).mean(axis=1) for means in by_fold], axis=1)
         doubt, noises = self._doubt(features, disagreement), self.noise_.laws(np.hstack([features, mean]))
         control, treated = (self.link_.law(noises[arm], arm, mean[:, arm], doubt[:, arm]) for arm in (0, 1))
         return control, treated

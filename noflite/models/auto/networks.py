@@ -101,8 +101,8 @@ class MeanNetwork(Learner):
         return loss + column_penalty(weights[self._nets[0].weight_name(0)], batch) + batch["balance"] * imbalance
 
     def means(self, weights: Tensors, x: Tensor) -> Tensor:
-        """(rows, members, arms)."""
-        return self._head(weights, self._nets[0](weights, x))[:, 0].permute(2, 0, 1)
+        """(members, rows, arms)."""
+        return self._head(weights, self._nets[0](weights, x))[:, 0].mT
 
     def _head(self, weights: Tensors, code: Tensor) -> Tensor:
         names = ("head.skip" if self.width > 1 else "code.skip", "head.out")

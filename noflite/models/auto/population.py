@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+import torch
 
 from noflite.arrays import Array, Matrix
 from noflite.errors import Diverged
-from noflite.models.auto.features import Screen
+from noflite.features import Screen
 from noflite.models.auto.networks import Design, MeanNetwork
 from noflite.models.auto.pursuit import Pursuit
 from noflite.observed import Observed
 from noflite.parallel import cores, spread
-from noflite.training.inference import evaluate
 from noflite.training.stack import Weights
 from noflite.training.trainer import train
 
@@ -32,22 +33,32 @@ NETWORKS: dict[str, tuple[Design, ...]] = {
 
 
 @dataclass(frozen=True)
-class Fold:
-    """The members as fitted to one fold's training rows."""
+class Population:
+    """One screen and one pursuit a fold. The networks of one shape are a stack, ordered by design and then by fold."""
 
-    screen: Screen
-    networks: list[tuple[MeanNetwork, Weights]]
-    pursuit: Pursuit | None
+    screens: list[Screen]
+    stacks: list[tuple[MeanNetwork, Weights]]
+    pursuits: list[Pursuit]
     limits: tuple[float, float]
+    """The training outcomes' range, widened on each side by twice itself."""
 
-    def predict(self, features: Array, x: Matrix) -> Array:
-        """(members, rows, arms), within the training outcomes' range widened by twice itself."""
-        joined = self.screen.joined(features, x)
-        means = [evaluate(network.means, weights, joined)[:, 0] for network, weights in self.networks]
-        return np.clip([*means, *(self.pursuit.predict(joined) if self.pursuit else ())], *self.limits)
+    def predict(self, features: Array, x: Matrix, folds: slice = slice(None)) -> Array:
+        """(members, folds, rows, arms)."""
+        joined = np.array([screen.joined(features, x) for screen in self.screens[folds]])
+        columns, means = torch.from_numpy(joined.astype(float)).mT, []
+        for network, stack in self.stacks:
+            weights = {name: torch.from_numpy(w[:, folds].astype(float)).flatten(0, 1) for name, w in stack.items()}
+            designs = len(next(iter(stack.values())))
+            found = network.means(weights, columns.repeat(designs, 1, 1)[:, None])
+            means.append(found.unflatten(0, (designs, -1)).numpy())
+        if self.pursuits:
+            means.append(
+                np.stack([p.predict(part) for p, part in zip(self.pursuits[folds], joined, strict=True)], axis=1)
+            )
+        return np.concatenate(means).clip(*self.limits)
 
 
-def fit_folds(
+def fit_population(
     table: Observed,
     features: Array,
     held_out: Sequence[Array],
@@ -55,7 +66,7 @@ def fit_folds(
     effort: float,
     seed: int,
     device: str,
-) -> list[Fold]:
+) -> Population:
     """The outcome must be standardised. A network that diverges in any fold is left out of all."""
     screens, tables = [], []
     for rows in held_out:
@@ -69,20 +80,24 @@ def fit_folds(
     steps = max(10, round(600 * effort * np.clip(len(table) / 2000, 1, 25) ** 0.5))
     pairs = [(design, part) for design in designs for part in tables]
     members = [design.member(part, steps, seed + index, device) for index, (design, part) in enumerate(pairs)]
-    trained = list(zip(members, train(members), strict=True))
-    by_design = [trained[start : start + len(tables)] for start in range(0, len(trained), len(tables))]
-    by_design = [fits for fits in by_design if not any(isinstance(weights, Diverged) for _, weights in fits)]
-
-    pursuits: Sequence[Pursuit | None] = [None] * len(tables)
-    if "pursuit" not in without:
-        pursuits = spread(
-            partial(Pursuit.fit, most_terms=round(100 * effort**0.5)), tables, "Searching", workers=cores()
+    trained = train(members)
+    by_shape: dict[tuple[int, int], list[list[Any]]] = {}
+    for index, design in enumerate(designs):
+        fits = trained[index * len(tables) :][: len(tables)]
+        if not any(isinstance(fit, Diverged) for fit in fits):
+            by_shape.setdefault((design.width, design.hidden), []).append(fits)
+    stacks = [
+        (
+            MeanNetwork(0, tables[0].x.shape[1], *shape, whole=True),
+            {name: np.array([[fit[name] for fit in fits] for fits in group]) for name in group[0][0]},
         )
-    elif not by_design:
+        for shape, group in by_shape.items()
+    ]
+    pursuits = []
+    if "pursuit" not in without:
+        search = partial(Pursuit.fit, most_terms=round(100 * effort**0.5))
+        pursuits = spread(search, tables, "Searching", workers=cores())
+    elif not stacks:
         raise Diverged("Every member diverged or was left out.")
     low, high = table.y.min(), table.y.max()
-    limits = (3 * low - 2 * high, 3 * high - 2 * low)
-    return [
-        Fold(screen, [(fits[index][0].learner, fits[index][1]) for fits in by_design], pursuit, limits)  # type: ignore[misc]
-        for index, (screen, pursuit) in enumerate(zip(screens, pursuits, strict=True))
-    ]
+    return Population(screens, stacks, pursuits, (3 * low - 2 * high, 3 * high - 2 * low))

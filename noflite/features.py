@@ -1,4 +1,4 @@
-"""The columns that the members see: standardised, and fewer of them if the table is very wide."""
+"""Dense, standardised columns, and fewer of them if the table is very wide."""
 
 from __future__ import annotations
 

@@ -1,0 +1,117 @@
+"""Fitted models as safetensors files: arrays, and a JSON description of how they fit together.
+
+Loading builds only the classes listed here, from plain data, so a file can't run code. Their fields are part of the
+format: changing one needs a new `FORMAT`, and a migration from the old.
+"""
+
+import json
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save as serialise
+
+from noflite import __version__
+from noflite.arrays import Array
+from noflite.errors import InputError, Unsupported
+from noflite.files import atomically
+
+FORMAT = 1
+MODELS = {"noflite_auto": "AutoNoflite", "noflite": "Noflite", "constant": "Constant"}
+"""The models that can be saved, by their names on the command line."""
+
+_CLASSES = {
+    "baselines.constant": "Constant",
+    "features": "Features Screen",
+    "inputs.arms": "Arms",
+    "inputs.encoding": "Category Encoder Quantity",
+    "models.auto.blend": "Doubt",
+    "models.auto.estimator": "AutoNoflite",
+    "models.auto.links": "Additive Thresholds",
+    "models.auto.networks": "MeanNetwork",
+    "models.auto.noise": "Noise NoiseNetwork",
+    "models.auto.population": "Population",
+    "models.auto.pursuit": "Pursuit",
+    "models.flows": "Flow Gaussianization Residual Sigmoidal Spline",
+    "models.network": "NofliteNetwork",
+    "models.noflite": "Noflite",
+    "models.priors": "NormalPrior StudentPrior",
+    "overlap": "Overlap",
+    "scaling": "Scaling",
+}
+_HOMES = {name: f"noflite.{module}" for module, names in _CLASSES.items() for name in names.split()}
+
+
+def class_named(name: str) -> Any:
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def save(model: Any, path: str | Path) -> None:
+    arrays: dict[str, Array] = {}
+    description = json.dumps(_describe(model, arrays))
+    content = serialise(arrays, {"noflite_format": str(FORMAT), "noflite": __version__, "model": description})
+    with atomically(Path(path).expanduser()) as draft:
+        draft.write_bytes(content)
+
+
+def load(path: str | Path) -> Any:
+    """The model that `model.save(path)` or `noflite fit` wrote."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no model at {path}.")
+    try:
+        with safe_open(path, "numpy") as file:
+            header = file.metadata() or {}
+            if int(header["noflite_format"]) > FORMAT:
+                newer = f"{path} was saved by noflite {header['noflite']}, in format {header['noflite_format']}"
+                raise InputError(f"{newer}. This noflite reads up to format {FORMAT}, so upgrade it.")
+            return _build(json.loads(header["model"]), file)
+    except InputError:
+        raise
+    except (SafetensorError, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is truncated, damaged or not a noflite model ({error}).") from error
+
+
+def _describe(value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[key := str(len(arrays))] = np.array(value, order="C")
+        return {"array": key}
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        items = [_describe(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict):
+        return {"dict": {name: _describe(item, arrays) for name, item in value.items()}}
+    if isinstance(value, np.random.RandomState):  # it has done its work, which `seed_` records
+        return None
+    kind = type(value)
+    if _HOMES.get(kind.__name__) != kind.__module__:
+        raise Unsupported(f"A {kind.__name__} can't be saved. These can: {', '.join(MODELS.values())}.")
+    state = {part.name: getattr(value, part.name) for part in fields(value)} if is_dataclass(value) else vars(value)
+    return {"class": kind.__name__, **_describe(state, arrays)}
+
+
+def _build(node: Any, file: Any) -> Any:
+    if isinstance(node, list):
+        return [_build(item, file) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        return file.get_tensor(node["array"])
+    if "tuple" in node:
+        return tuple(_build(node["tuple"], file))
+    state = {name: _build(item, file) for name, item in node["dict"].items()}
+    if "class" not in node:
+        return state
+    kind = class_named(node["class"])
+    if hasattr(kind, "__dataclass_fields__"):
+        return kind(**state)
+    model = kind()
+    vars(model).update(state)
+    return model

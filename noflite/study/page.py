@@ -1,0 +1,63 @@
+"""The findings of a fit as one self-contained HTML page."""
+
+import base64
+import io
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import jinja2
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from noflite.assessment import Assessment
+from noflite.files import atomically
+from noflite.inputs.encoding import typed_for
+from noflite.plots import plot_people, plot_population
+from noflite.study.findings import Findings
+from noflite.style import STYLE
+
+_ARMS = ("control", "treated")
+_ROWS_SHOWN = 300
+
+
+def write_page(findings: Findings, path: Path) -> None:
+    rows = typed_for(findings.model.encoder_.columns, findings.x)
+    law = findings.model.effect_distribution(rows.iloc[:: -(-len(rows) // _ROWS_SHOWN)])
+    typical = np.argsort(law.mean())[(len(law) * np.array([0.1, 0.5, 0.9])).astype(int)].tolist()
+    people = partial(plot_people, law, typical, ["low mean effect", "middle", "high"])
+    figures = {
+        "Each row's chance of being treated, by arm": _image(partial(_overlap, findings.assessment)),
+        "Held-out calibration: on the diagonal is right": _image(partial(_calibration, findings.assessment)),
+        "The effect on a person picked at random": _image(partial(plot_population, law)),
+        "Three people, at the 10th, 50th and 90th percentile of mean effect": _image(people),
+    }
+    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    with atomically(path) as draft:
+        draft.write_text(pages.get_template("page.html").render(findings=findings, figures=figures), encoding="utf-8")
+
+
+def _image(draw: Callable[[Axes], object]) -> str:
+    with mpl.rc_context(STYLE), io.BytesIO() as buffer:
+        figure = Figure((3.6, 2.5))
+        draw(figure.add_subplot())
+        figure.savefig(buffer, format="png")
+        return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _overlap(found: Assessment, axes: Axes) -> None:
+    for arm, name in enumerate(_ARMS):
+        axes.hist(found.propensity[found.treated == arm], 40, range=(0, 1), alpha=0.6, label=name)
+    axes.set(xlabel="chance of being treated", ylabel="rows")
+    axes.legend()
+
+
+def _calibration(found: Assessment, axes: Axes) -> None:
+    levels = np.linspace(0, 1, 21)
+    axes.plot([0, 1], [0, 1], color="0.8", linewidth=3)
+    for arm, name in enumerate(_ARMS):
+        axes.plot(levels, [found.coverage(level, arm) for level in levels], label=name)
+    axes.set(xlabel="level of the interval", ylabel="outcomes inside it")
+    axes.legend()

@@ -1,0 +1,66 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from noflite.baselines.cmgp import CMGP
+from noflite.baselines.constant import Constant
+from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
+from scipy import sparse
+
+from noflite import AutoNoflite, Noflite, load, saving
+from noflite.errors import InputError, Unsupported
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Constant(random_state=np.random.RandomState(0)),
+        Noflite(steps=5, flow="spline", prior="student"),
+        AutoNoflite(effort=0.01),
+    ],
+    ids=type,
+)
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_saved_model_predicts_the_same(model, wide, make_table):
+    table = make_table(80)
+    x = pd.DataFrame({"size": table.x[:, 0], "kind": np.where(table.x[:, 1] > 0, "a", None)})
+    x, y = (sparse.random_array((80, 250), density=0.1, rng=0).tocsr(), table.y > 1) if wide else (x, table.y)
+    model.fit(x, y, treatment=table.t).save("model")
+    pd.testing.assert_frame_equal(load("model").summary(x[:9]), model.summary(x[:9]))
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.model")), ids=lambda path: path.stem)
+def test_every_released_format_still_opens(path):
+    found = load(path).summary(pd.read_csv(SAVED / "people.csv"))
+    assert_allclose(found, pd.read_csv(path.with_suffix(".csv")), rtol=1e-3, atol=1e-3)
+
+
+def test_the_current_format_is_among_them():
+    assert list(SAVED.glob(f"format{saving.FORMAT}_*.model"))
+
+
+def test_a_truncated_newer_or_foreign_file_is_refused():
+    content = next(SAVED.glob("*.model")).read_bytes()
+    for damaged in (b"", content[:100], content[:-1]):
+        Path("model").write_bytes(damaged)
+        with pytest.raises(InputError, match="truncated"):
+            load("model")
+    save_file({}, "model", {"noflite_format": "99", "noflite": "9.0"})
+    with pytest.raises(InputError, match=r"noflite 9\.0.*upgrade"):
+        load("model")
+    save_file({}, "model", {"noflite_format": "1", "model": json.dumps({"class": "Path", "dict": {}})})
+    with pytest.raises(InputError, match="not a noflite model"):
+        load("model")
+
+
+def test_a_failed_save_keeps_the_earlier_file(make_table):
+    table = make_table(40)
+    Path("model").write_bytes(b"earlier")
+    with pytest.raises(Unsupported, match="CMGP can't be saved"):
+        CMGP(evaluations=1).fit(table.x, table.y, treatment=table.t).save("model")
+    assert Path("model").read_bytes() == b"earlier"
