@@ -86,6 +86,7 @@ def test_a_table_reads_the_same_however_it_was_saved(name):
         (b"a,b\n1,2\n1,2,3\n", "Expected 2 columns"),
         (b"a,a,b\n1,2,3\n", "2 columns are named 'a'"),
         (b"a,b\n", "no rows"),
+        (b"a,b\n" + b"".join(b"19%d.5,1\n" % n for n in range(10, 30)) + b"#DIV/0!,1\n", "isn't a number"),
         (b"", "no rows"),
         ("a,b\nsüd,1\n".encode("cp1252"), "UTF-8"),
         ("a,b\n1,1\n".encode("utf-16"), "UTF-8"),

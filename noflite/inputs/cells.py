@@ -9,6 +9,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from noflite.arrays import Array
@@ -21,11 +23,12 @@ EITHER = "either"
 """In place of a decimal mark: even 1.234 is in doubt, as it is in a file separated by semicolons."""
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)")
+_INVISIBLE = re.compile("[\\x00\\u200b-\\u200f\\ufeff]")
 _ORNAMENT = re.compile(r"[$€£¥%]|(?<=\d)[ '\u2019](?=\d{3}(?!\d))|^ | $")
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:\{other}\d*)?") for mark, other in (",.", ".,")
 }
-_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?(?:[-/.]\d\d?(?:[ t].*)?)?")
+_YEAR_FIRST = re.compile(r"\d{4}(?:-\d\d|([-/.])\d\d?\1\d\d?(?:[ t].*)?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?: .*)?")
 _MONTH_NAMED = re.compile(r"(?=.*\d{4}).*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*")
 _SECONDS_A_DAY = 86_400
@@ -42,7 +45,7 @@ class Cells:
     @cached_property
     def _distinct(self) -> tuple[Array, list[str]]:
         codes, values = pd.factorize(self.values)
-        texts = (plain(unicodedata.normalize("NFKC", str(value))) for value in values.tolist())
+        texts = (plain(_INVISIBLE.sub("", unicodedata.normalize("NFKC", str(value)))) for value in values.tolist())
         return codes, ["" if text in MISSING else text for text in texts]
 
     @property
@@ -50,13 +53,25 @@ class Cells:
         """The distinct cells that aren't missing."""
         return [text for text in self._distinct[1] if text]
 
-    @property
-    def typed(self) -> bool:
-        return types.is_numeric_dtype(self.values.dtype) and not types.is_complex_dtype(self.values.dtype)
+    @cached_property
+    def _plain_numbers(self) -> Array | None:
+        """The whole column at once, if it is numeric already or its text is just digits and the decimal mark."""
+        if types.is_numeric_dtype(self.values.dtype) and not types.is_complex_dtype(self.values.dtype):
+            return self.values.to_numpy(float, na_value=np.nan)
+        if not isinstance(self.values.dtype, pd.ArrowDtype | pd.StringDtype):
+            return None
+        try:
+            text = pa.array(self.values)
+            if self.decimal in (",", EITHER) and pc.any(pc.match_substring(text, ".")).as_py():
+                return None
+            text = pc.replace_substring(text, ",", ".") if self.decimal == "," else text
+            return np.asarray(pc.cast(pc.if_else(pc.is_in(text, pa.array(["", "NA"])), None, text), pa.float64()))
+        except pa.ArrowException:
+            return None
 
     def numbers(self) -> Array:
         """NaN where missing."""
-        values = self.values.to_numpy(float, na_value=np.nan) if self.typed else self._numbers_from_text()
+        values = self._numbers_from_text() if self._plain_numbers is None else self._plain_numbers
         if np.isinf(values).any():
             raise self.error_at(int(np.isinf(values).argmax()), "is infinite")
         return values
@@ -69,7 +84,9 @@ class Cells:
         return self._by_row([parsed.get(text, np.nan) for text in self._distinct[1]], np.nan)
 
     def share_of_numbers(self) -> float:
-        return 1.0 if self.typed or not self.texts else np.mean([text in self._parsed for text in self.texts]).item()
+        if self._plain_numbers is not None or not self.texts:
+            return 1.0
+        return np.mean([text in self._parsed for text in self.texts]).item()
 
     def labels(self) -> Array:
         """In lower case, with "" where missing. Numbers and truth values are spelled one way, so 1.0 and yes are 1."""
