@@ -8,7 +8,7 @@ import numpy as np
 from noflite.arrays import Array
 from noflite.distributions.posterior import NormalPosterior
 from noflite.errors import InputError
-from noflite.estimator import COUNT, SIZE, Rule
+from noflite.estimator import COUNT, SIZE, SWITCH, Rule
 from noflite.observed import Observed
 
 from .posterior import PosteriorEstimator
@@ -17,13 +17,19 @@ _ROWS_AT_ONCE = 2048
 
 
 class BART(PosteriorEstimator):
-    """One forest over (x, t). The posterior of the two means is summarised by its draws' mean and covariance."""
+    """A forest for each arm, or one over (x, t). The posterior is summarised by its draws' mean and covariance."""
 
-    rules: ClassVar[dict[str, Rule]] = PosteriorEstimator.rules | {"trees": SIZE, "draws": SIZE, "burn_in": COUNT}
+    rules: ClassVar[dict[str, Rule]] = PosteriorEstimator.rules | {
+        "per_arm": SWITCH,
+        "trees": SIZE,
+        "draws": SIZE,
+        "burn_in": COUNT,
+    }
 
     def __init__(
         self,
         *,
+        per_arm: bool = True,
         trees: int = 200,
         draws: int = 500,
         burn_in: int = 0,
@@ -31,6 +37,7 @@ class BART(PosteriorEstimator):
         standardize: bool = True,
         random_state: int | None = None,
     ) -> None:
+        self.per_arm = per_arm
         self.trees = trees
         self.draws = draws
         self.burn_in = burn_in
@@ -46,24 +53,26 @@ class BART(PosteriorEstimator):
     def _infer(self, table: Observed) -> None:
         from stochtree import BARTModel
 
-        self.model_ = BARTModel()
-        self.model_.sample(
-            np.column_stack([table.x, table.t]),
-            table.y,
-            num_burnin=self.burn_in,
-            num_mcmc=self.draws,
-            general_params={"random_seed": self.seed_},
-            mean_forest_params={"num_trees": self.trees},
-        )
+        parts = (table[~table.t], table[table.t]) if self.per_arm else (table,)
+        self.forests_ = [BARTModel() for _ in parts]
+        for index, (forest, part) in enumerate(zip(self.forests_, parts, strict=True)):
+            forest.sample(
+                part.x if self.per_arm else np.column_stack([part.x, part.t]),
+                part.y,
+                num_burnin=self.burn_in,
+                num_mcmc=self.draws,
+                general_params={"random_seed": self.seed_ ^ index},
+                mean_forest_params={"num_trees": self.trees},
+            )
 
     def _posterior(self, x: Array) -> NormalPosterior:
-        means, covariances = [], []
+        forests, means, covariances = (self.forests_[0], self.forests_[-1]), [], []
         for start in range(0, len(x), _ROWS_AT_ONCE):
             rows = x[start : start + _ROWS_AT_ONCE]
-            both = np.column_stack([np.repeat(rows, 2, axis=0), np.tile([0.0, 1.0], len(rows))])
-            draws = self.model_.predict(both, terms="y_hat").reshape(len(rows), 2, -1)
+            inputs = (rows if self.per_arm else np.column_stack([rows, np.full(len(rows), arm)]) for arm in (0.0, 1.0))
+            draws = np.stack([f.predict(part, terms="y_hat") for f, part in zip(forests, inputs, strict=True)], axis=1)
             means.append(draws.mean(axis=2))
             centred = draws - means[-1][..., None]
             covariances.append(centred @ centred.mT / draws.shape[2])
-        noise = np.full(2, self.model_.global_var_samples.mean())
+        noise = np.array([forest.global_var_samples.mean() for forest in forests])
         return NormalPosterior(np.concatenate(means), np.concatenate(covariances), noise)

@@ -30,10 +30,8 @@ def test_knot_sums_equal_the_factors_own():
     knots = terms.Knots(x, [0, 1, 2], 50)
     for shape in range(4):
         values = terms.term_values(x, [(knots.factor(shape, place),) for place in range(len(knots.knot))])
-        used = knots.knot < x.max(axis=0)[knots.column]
-        used &= ~knots.lowest | (shape == terms.RISE)
         for power in (1, 2):
-            assert_allclose(knots.sums(vectors, power)[shape, used], (values**power).T[used] @ vectors, atol=1e-9)
+            assert_allclose(knots.sums(vectors, power)[shape], (values**power).T @ vectors, atol=1e-9)
 
 
 def test_pursuit_finds_steps_and_interactions():

@@ -1,4 +1,5 @@
 _target_: noflite.baselines.bart.BART
+per_arm: true
 trees: 200
 draws: 500
 burn_in: 0

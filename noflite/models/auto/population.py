@@ -21,13 +21,9 @@ from noflite.training.stack import Weights
 from noflite.training.trainer import train
 
 NETWORKS: dict[str, tuple[Design, ...]] = {
-    "index": (Design(1, 4, sparsity=2, knee=0.01, l1=3), Design(1, 4, sparsity=1, knee=0.03, l1=1)),
+    "index": (Design(1, 4, sparsity=2, knee=0.01, l1=3),),
     "narrow": (Design(4, 12, sparsity=3, knee=0.03, l1=1), Design(4, 12, sparsity=1, knee=0.1, l1=3, l2=10)),
-    "wide": (
-        Design(16, 16, sparsity=4, knee=0.05, l1=1.5),
-        Design(16, 16, sparsity=8, knee=0.1, l1=0.5, l2=2),
-        Design(16, 16, sparsity=2, knee=0.05, l1=4),
-    ),
+    "wide": (Design(16, 16, sparsity=4, knee=0.05, l1=1.5), Design(16, 16, sparsity=8, knee=0.1, l1=0.5, l2=2)),
     "balancing": (Design(16, 16, sparsity=4, knee=0.05, l1=1.5, balance=100),),
 }
 

@@ -1,4 +1,4 @@
-"""Sparse regression on products of steps and hinges, after Friedman's MARS (1991).
+"""Sparse regression on products of steps, hinges and powers, after Friedman's MARS (1991).
 
 It finds the jumps and interactions that networks blur. Terms are added by least squares, each an earlier term times
 one more factor; dropping the weakest again then gives a path of ever smaller models.
@@ -11,16 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.models.auto.terms import ABOVE, BELOW, FALL, RISE, Factor, Knots, Term, term_values
+from noflite.models.auto.terms import ABOVE, BELOW, POWER, Factor, Knots, Term, term_values
 from noflite.observed import Observed
 
 THRESHOLDS = (2.0, 8.0, 20.0)
 """The members: what a term must gain, in noise variances and beyond its cost, to stay."""
 
 _COARSE_KNOTS, _FINE_KNOTS = 20, 400
-_MOST_FACTORS, _MOST_PARENTS, _MOST_ROWS = 3, 120, 12_000
+_MOST_FACTORS, _MOST_PARENTS, _MOST_ROWS = 4, 120, 12_000
 _LEAST_SUPPORT = 8
-_KNOT_COST, _INTERACTION_COST = 5.0, 4.0  # for being the best of many that could have been chosen
+_KNOT_COST, _INTERACTION_COST = 10.0, 7.0  # for being the best of many that could have been chosen
+_POWER_COSTS = np.array([[0.0], [1.0], [2.0], [np.inf]])
 _LEAST_GAIN, _PATIENCE = 3.0, 4
 
 
@@ -30,7 +31,7 @@ class Pursuit:
     coefficients: Array
     """(terms, thresholds)."""
     box: Array
-    """The training range of each column. Products of hinges aren't trusted outside it."""
+    """The training range of each column. The terms aren't trusted outside it."""
 
     @classmethod
     def fit(cls, table: Observed, most_terms: int) -> Pursuit:
@@ -38,8 +39,10 @@ class Pursuit:
         x = np.asfortranarray(np.column_stack([table.x, table.t]), float)
         search = _Search(x[:_MOST_ROWS], table.y[:_MOST_ROWS], min(most_terms, len(table) // 4))
         search.run()
-        coefficients = _eliminate(term_values(x, search.terms), table.y, np.array(list(map(search.cost, search.terms))))
-        return cls(search.terms, coefficients, np.array([table.x.min(axis=0), table.x.max(axis=0)]))
+        coefficients = _eliminate(term_values(x, search.terms), table.y, np.array([*map(search.cost, search.terms)]))
+        used = np.r_[0, 1 + np.flatnonzero(coefficients[1:].any(axis=1))]
+        box = np.array([table.x.min(axis=0), table.x.max(axis=0)])
+        return cls([search.terms[index] for index in used], coefficients[used], box)
 
     def predict(self, x: Array) -> Array:
         """(thresholds, rows, arms)."""
@@ -60,7 +63,6 @@ class _Search:
         self.x, self.most, self.arm = x, most, x.shape[1] - 1
         self.coarse = Knots(x, list(range(x.shape[1])), _COARSE_KNOTS)
         self.fine: dict[int, Knots] = {}
-        self.free = {self.coarse.factor(RISE, place) for place in np.flatnonzero(self.coarse.lowest).tolist()}
         self.two_valued = set(self.coarse.column[self.coarse.size <= 2].tolist())
         self.terms: list[Term] = [()]
         self.basis = np.full((1, len(y)), len(y) ** -0.5)
@@ -82,7 +84,7 @@ class _Search:
             misses = 0 if added and gain > _LEAST_GAIN else misses + (added or gains[slot, shape, place] < _LEAST_GAIN)
 
     def cost(self, term: Term) -> float:
-        knots = sum(factor not in self.free and factor[0] not in self.two_valued for factor in term)
+        knots = sum(shape != POWER and column not in self.two_valued for column, shape, _ in term)
         return _KNOT_COST * min(knots, 2) + _INTERACTION_COST * max(self._degree(term) - 1, 0)
 
     def _degree(self, term: Term) -> int:
@@ -98,7 +100,8 @@ class _Search:
         vector = term_values(self.x, [parent])
         sums, length = knots.sums(vector * np.vstack([self.residual, self.basis]).T), knots.sums(vector**2, 2)[..., 0]
         cost = np.where(knots.size > 2, _KNOT_COST, [[0.0], [0.0], [np.inf], [np.inf]])
-        cost[RISE, knots.lowest], cost[FALL, knots.lowest], cost[[[ABOVE], [BELOW]], knots.lowest] = 0, np.inf, np.inf
+        cost[:, knots.ends] = np.where(knots.size[knots.ends] > 2, _POWER_COSTS, np.inf)
+        cost[:, np.isin(knots.column, [column for column, *_ in parent if column in self.two_valued])] = np.inf
         degree = self._degree(parent) + (knots.column != self.arm)
         cost += np.where(degree > _MOST_FACTORS, np.inf, _INTERACTION_COST * np.maximum(degree - 1, 0))
         cost[knots.sums(1.0 * (vector != 0), 0)[..., 0] < _LEAST_SUPPORT] = np.inf

@@ -1,4 +1,4 @@
-"""Terms that are products of steps and hinges, and the sums that score all candidate factors at once."""
+"""Terms that are products of steps, hinges and powers, and the sums that score all candidate factors at once."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,9 @@ from scipy import sparse
 
 from noflite.arrays import Array
 
-ABOVE, BELOW, RISE, FALL = range(4)
+ABOVE, BELOW, RISE, FALL, POWER = range(5)
 Factor = tuple[int, int, float]
-"""A column, a shape and a knot."""
+"""A column, a shape and a knot, or for a power of the column, the exponent."""
 Term = tuple[Factor, ...]
 
 
@@ -18,8 +18,11 @@ def term_values(x: Array, terms: list[Term]) -> Array:
     values = np.ones((len(terms), len(x)))
     for row, term in zip(values, terms, strict=True):
         for column, shape, knot in term:
-            gap = x[:, column] - knot if shape in (ABOVE, RISE) else knot - x[:, column]
-            row *= gap > 0 if shape in (ABOVE, BELOW) else np.maximum(gap, 0)
+            if shape == POWER:
+                row *= x[:, column] ** int(knot)
+            else:
+                gap = x[:, column] - knot if shape in (ABOVE, RISE) else knot - x[:, column]
+                row *= gap > 0 if shape in (ABOVE, BELOW) else np.maximum(gap, 0)
     return values.T
 
 
@@ -42,7 +45,10 @@ class _Bins:
 
 
 class Knots:
-    """Some columns' knots, laid end to end. A row counts as the mean of its bin."""
+    """Some columns' knots, laid end to end. A row counts as the mean of its bin.
+
+    No knot follows a column's last bin, so in that place the four shapes stand for its first four powers.
+    """
 
     def __init__(self, x: Array, columns: list[int], most: int) -> None:
         bins = [_Bins.of(x[:, column], most) for column in columns]
@@ -52,8 +58,7 @@ class Knots:
         self.first = np.repeat(self.starts, sizes)
         self.knot = np.concatenate([part.knots for part in bins])
         self.centre = np.concatenate([part.centres for part in bins])[:, None]
-        self.lowest = (self.first == np.arange(len(self.knot))) & (self.size > 2)
-        self.knot[self.lowest] = x[:, self.column[self.lowest]].min(axis=0)  # a hinge there is a straight line
+        self.ends = self.starts + sizes - 1
         # Each column's fullest bin is left out, and found as the remainder: most of a one-hot table is never read.
         self.fullest = self.starts + [np.bincount(part.of_row).argmax() for part in bins]
         places = self.starts[:, None] + np.array([part.of_row for part in bins])
@@ -63,6 +68,8 @@ class Knots:
         )
 
     def factor(self, shape: int, place: int) -> Factor:
+        if place in self.ends:
+            return int(self.column[place]), POWER, shape + 1.0
         return int(self.column[place]), int(shape), float(self.knot[place])
 
     def sums(self, vectors: Array, power: int = 1) -> Array:
@@ -79,4 +86,7 @@ class Knots:
             rise, fall = above[1] - knot * above[0], knot * below[0] - below[1]
         else:
             rise, fall = (side[2] - 2 * knot * side[1] + knot**2 * side[0] for side in (above, below))
-        return np.stack([above[0], below[0], rise, fall])
+        sums = np.stack([above[0], below[0], rise, fall])
+        for shape in range(4):
+            sums[shape, self.ends] = np.add.reduceat(histogram * self.centre ** (power * (shape + 1)), self.starts)
+        return sums
