@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup quick reproduce report bench test
+.PHONY: setup quick reproduce extended report bench test
 
 setup: .venv/.ready
 
@@ -22,8 +22,13 @@ quick: setup
 reproduce: setup
 	$(BIN)/python scripts/reproduce.py paper runs/reproduce --compare results
 
+extended: setup
+	status=0; for plan in unseen_acic ablations; do \
+	  $(BIN)/python scripts/reproduce.py $$plan runs/extended/$$plan --compare results/$$plan || status=1; \
+	done; exit $$status
+
 report: setup
-	$(BIN)/noflite report results
+	for folder in results/unseen_acic results/ablations results; do $(BIN)/noflite report $$folder || exit 1; done
 
 bench: .venv/.peers
 	$(BIN)/python scripts/bench.py $(ONLY)

@@ -12,6 +12,7 @@ from rich.console import Console
 from noflite.errors import DataUnavailable, NofliteError
 from noflite.harness.app import compose, describe
 from noflite.harness.runner import run
+from noflite.models.auto.estimator import INGREDIENTS
 from noflite.report import write_report
 from noflite.report.formats import Table, for_terminal
 from noflite.report.results import Results
@@ -36,15 +37,35 @@ def quick() -> Iterator[Part]:
 
 def paper() -> Iterator[Part]:
     baselines = [f"model={name}" for name in BASELINES]
-    jobs = [*baselines, "model=noflite metrics=truncation"]
+    jobs = [*baselines, "model=noflite metrics=truncation", "model=noflite_auto"]
     yield Part("dataset=ihdp", jobs, "dataset=ihdp_sim")
     flows = ["model.flow_layers=0", "experiment=edu_validated", "experiment=edu_validated model.flow_layers=0"]
     yield Part("dataset=edu", jobs + flows, "dataset=edu_sim")
     yield Part("dataset=news", jobs, "dataset=news_sim replications=5")
-    yield Part("dataset=acic2016_10", [*baselines, "model=noflite"])
+    yield Part("dataset=acic2016_10", [*baselines, "model=noflite", "model=noflite_auto"])
 
 
-PLANS: dict[str, Callable[[], Iterator[Part]]] = {"quick": quick, "paper": paper}
+def unseen_acic() -> Iterator[Part]:
+    """Settings 31 to 77, none of which AutoNoflite was developed on."""
+    yield Part(f"dataset=acic2016 {_replications(range(30, 77))}", ["model=oracle", "model=bart", "model=noflite_auto"])
+
+
+def ablations() -> Iterator[Part]:
+    """On development data alone, since what they show decides what stays."""
+    jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *INGREDIENTS)]
+    yield Part("dataset=varied_sim replications=12", jobs)
+    yield Part("dataset=ihdp replications=10", jobs)
+    yield Part("dataset=edu_sim replications=2", jobs)
+    yield Part(f"dataset=acic2016 {_replications(range(10, 30, 5))}", jobs)
+
+
+def _replications(numbers: range) -> str:
+    return f"replications=[{','.join(map(str, numbers))}]"
+
+
+PLANS: dict[str, Callable[[], Iterator[Part]]] = {
+    plan.__name__: plan for plan in (quick, paper, unseen_acic, ablations)
+}
 
 
 def run_part(part: Part, folder: Path) -> int:

@@ -15,7 +15,14 @@ def write_report(folder: Path) -> None:
     results = Results.read(folder)
     write_csv(results.scores_csv(), results.folder / "scores.csv")
     headline, compared = tables.headline(results), published.comparison(results)
-    for table in (tables.methods(), *tables.table2(results), *tables.details(results), *compared):
+    for table in (
+        tables.methods(),
+        *tables.table2(results),
+        *tables.details(results),
+        *tables.unseen_ihdp(results),
+        *tables.variants(results),
+        *compared,
+    ):
         formats.write_table(table, results.folder / "tables")
     figures.write_figures(results, results.folder / "figures")
 

@@ -17,7 +17,7 @@ from noflite.harness.store import Batch, Cell, Store
 
 _KEYS = ["dataset", "model", "variant", "seed", "replication", "split"]
 _DATA_ORDER = ("ihdp", "ihdp_sim", "edu", "edu_sim", "news", "news_sim")
-_MODEL_ORDER = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn", "noflite")
+_MODEL_ORDER = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn", "noflite", "noflite_auto")
 ORACLE = "oracle"
 
 
@@ -69,6 +69,14 @@ class Results:
         ]  # fmt: skip
         return pd.DataFrame(rows, columns=["data", "method", *_KEYS, "metric", "value"])
 
+    def only(self, dataset: str, replications: range) -> Results:
+        batches = (batch for batch in self.batches if batch.dataset == dataset)
+        cut = (
+            replace(batch, cells=[cell for cell in batch.cells if cell.replication in replications])
+            for batch in batches
+        )
+        return Results(self.folder, [batch for batch in cut if batch.cells], 0)
+
     def scores_csv(self) -> pd.DataFrame:
         return self._long[[*_KEYS, "metric", "value"]]
 
@@ -116,9 +124,14 @@ class Results:
         return list(dict.fromkeys(notes))
 
 
-def _label(batch: Batch, group: str) -> str:
+def changes_of(batch: Batch, group: str) -> list[str]:
+    """The overridden settings of its data set or of its model."""
     changes = re.split(r",(?=~?(?:dataset|model)\.)", batch.variant)
-    own = [change.replace(f"{group}.", "", 1) for change in changes if change.lstrip("~").startswith(f"{group}.")]
+    return [change.replace(f"{group}.", "", 1) for change in changes if change.lstrip("~").startswith(f"{group}.")]
+
+
+def _label(batch: Batch, group: str) -> str:
+    own = changes_of(batch, group)
     return getattr(batch, group) + (f" ({', '.join(own)})" if own else "")
 
 

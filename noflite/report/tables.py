@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import product
 
 import numpy as np
 
 from noflite import fingerprint
 from noflite.report.formats import Bold, Table
-from noflite.report.results import Results
-from noflite.report.summary import SIGNIFICANCE, Summary, summarise
+from noflite.report.results import Results, changes_of
+from noflite.report.summary import SIGNIFICANCE, Summary, paired_p, summarise
 
 _TABLE2 = ("ll_kde", "sqrt_pehe", "iou", "coverage")
+_CHANGED = ("ll_kde", "ll_exact", "sqrt_pehe")
 _MARKS = (
     f"Bold: the best method. †: not told apart from it by a paired test at {SIGNIFICANCE:.0%} (Wilcoxon, or the t-test "
     "below 10 replications). The oracle is the data's true law. Names ending in _sim are simulated stand-ins."
@@ -79,6 +81,36 @@ def details(results: Results) -> Iterator[Table]:
             ]
             header, notes = ["metric", *results.methods(data)], [f"{_MEANS} {_MARKS}"]
             yield Table(file_name(data), f"All metrics on {data}", header, rows, notes, _numbers(summaries))
+
+
+def unseen_ihdp(results: Results) -> Iterator[Table]:
+    if "noflite_auto" in results.methods("ihdp"):
+        for table in details(results.only("ihdp", range(20, 100))):
+            title = f"{table.title}, replications 20 to 99, which AutoNoflite was not developed on"
+            yield replace(table, name=f"{table.name}_20_to_99", title=title)
+
+
+def variants(results: Results) -> Iterator[Table]:
+    """What each overridden setting changes: a method against the one that lacks only that override."""
+    rows, numbers = [], []
+    for data in results.datas:
+        kinds = {e.method: {e.batch.model, *changes_of(e.batch, "model")} for e in results.entries if e.data == data}
+        for method, base in product(kinds, kinds):
+            if not (kinds[base] < kinds[method] and len(kinds[method] - kinds[base]) == 1):
+                continue
+            (change,) = kinds[method] - kinds[base]
+            rows.append([data, base, change])
+            for metric in _CHANGED:
+                pair = results.values(data, metric).reindex(columns=[method, base]).dropna()
+                gap, p = (pair[method] - pair[base]).mean(), paired_p(pair[method], pair[base])
+                rows[-1].append(f"{gap:+.3f} (p {p:.2g}, n {len(pair)})" if len(pair) else "n/a")
+                names = {"dataset": data, "method": base, "change": change, "metric": metric}
+                numbers.append(names | {"difference": gap, "p": p, "replications": len(pair)})
+    if rows:
+        note = "The mean change in each metric, with the p-value of a paired test and the count of replications."
+        yield Table(
+            "variants", "What each setting changes", ["data set", "method", "change", *_CHANGED], rows, [note], numbers
+        )
 
 
 def headline(results: Results) -> Iterator[Table]:
