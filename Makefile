@@ -31,7 +31,8 @@ report: setup
 	for folder in results/unseen_acic results/ablations results; do $(BIN)/noflite report $$folder || exit 1; done
 
 bench: .venv/.peers
-	$(BIN)/python scripts/bench.py $(ONLY)
+	$(BIN)/python scripts/bench.py
+	$(BIN)/python scripts/bench_analyst.py
 
 test: setup
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """CMGP: Alaa and van der Schaar, Bayesian Inference of Individualized Treatment Effects, NeurIPS 2017."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import ClassVar
 
@@ -20,7 +21,8 @@ from .cmgp_torch import TorchProcess
 from .posterior import PosteriorEstimator
 
 MOST_ROWS = 10_000
-_LEAST_NOISE = 1e-6
+# Without floors the search can reach a kernel that is singular in floating point.
+_LEAST_NOISE, _LEAST_LENGTH = 1e-5, 0.05  # in the outcome's variance and in each column's SD
 
 
 class CMGP(PosteriorEstimator):
@@ -71,10 +73,12 @@ class CMGP(PosteriorEstimator):
         self.table_ = table.controls_first()
         some = self._subset(self.table_)
         process, start = self._process(some), _start(some)
-        positive = start.positive()
+        positive, zeros = start.positive(), start.with_values(np.zeros_like(start.values()))
+        lengths = np.tile(_LEAST_LENGTH * self.table_.x.std(axis=0) + 1e-6, (2, 1))
+        floors = replace(zeros, lengths=lengths, noise=np.full(2, _LEAST_NOISE)).values()
 
         def kernel(raw: Array) -> Kernel:
-            return start.with_values(np.where(positive, np.logaddexp(0, raw) + _LEAST_NOISE, raw))
+            return start.with_values(np.where(positive, np.logaddexp(0, raw) + floors, raw))
 
         def objective(raw: Array) -> tuple[float, Array]:
             value, gradient = process.log_likelihood(kernel(raw))

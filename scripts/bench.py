@@ -6,7 +6,6 @@ A peer is timed on the first few replications, fit only and on one core, and cre
 noflite's time is the whole command with warm caches: start-up, fitting, scoring and storing.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,10 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import peers
-import psutil
 import torch
 from threadpoolctl import threadpool_limits
-from torch import nn
+from timing import command, yardstick
 
 from noflite.errors import DataUnavailable
 from noflite.harness.app import compose
@@ -48,34 +46,9 @@ CASES = {
 }
 
 
-def yardstick() -> float:
-    """The unit that cancels a machine's speed: 2,000 Adam steps of a small ordinary network, on one core."""
-    net = nn.Sequential(*(part for _ in range(6) for part in (nn.Linear(32, 32), nn.ELU())), nn.Linear(32, 1))
-    adam, x, y = torch.optim.Adam(net.parameters(), foreach=False), torch.randn(128, 32), torch.randn(128, 1)
-    times = []
-    for _ in range(100 + 2000):
-        adam.zero_grad()
-        (net(x) - y).square().mean().backward()
-        adam.step()
-        times.append(time.perf_counter())
-    return times[-1] - times[99]
-
-
-def command(overrides: list[str]) -> tuple[float, float]:
-    """Its seconds, and the peak memory of its largest process in GB."""
+def run(overrides: list[str]) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [sys.executable, "-m", "noflite", "run", *overrides, f"out='{folder}'"], stdout=subprocess.DEVNULL
-        )
-        while True:
-            try:
-                peak = max(peak, *(part.memory_info().rss for part in (process, *process.children())))
-                if process.wait(0.2):
-                    sys.exit(f"noflite run {' '.join(overrides)} failed.")
-                return time.perf_counter() - start, peak / 1e9
-            except (psutil.TimeoutExpired, psutil.NoSuchProcess):
-                continue
+        return command(["-m", "noflite", "run", *overrides, f"out='{folder}'"])
 
 
 def measure(case: Case) -> str:
@@ -85,12 +58,12 @@ def measure(case: Case) -> str:
     except DataUnavailable:
         name += "_sim"
     overrides = [f"dataset={name}", f"model={case.model}", "device=cpu"]
-    command([*overrides, "replications=1"])  # warms the caches
+    run([*overrides, "replications=1"])  # warms the caches
     unit = float(np.median([yardstick() for _ in range(3)]))
-    seconds, memory = command([*overrides, f"replications={case.replications}"])
+    seconds, memory = run([*overrides, f"replications={case.replications}"])
     line = f"{case.model} on {name}, {case.replications} replications: {seconds:.1f} s"
     line += f" = {seconds / unit:.1f} yardsticks of {unit:.2f} s"
-    line += (f" (target {case.target})" if case.target else "") + f", {memory:.2f} GB"
+    line += (f" (target {case.target})" if case.target else "") + f", {memory:.2f} GB over all processes"
     if case.peer:
         dataset, times = compose(overrides).dataset, []
         for replication in range(_PEER_REPLICATIONS):
