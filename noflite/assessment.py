@@ -23,6 +23,7 @@ from noflite.parallel import spread
 from noflite.training.trainer import resolve_device, workers_on
 
 SMALLEST_ARM = 20
+_LEAST_EVENTS = 10
 _LEAST_PROPENSITY = 0.01
 _MANY_ROWS = 5000
 _CELLS = 20
@@ -78,6 +79,10 @@ def assess(model: Estimator, X: Any, y: Any, *, treatment: Any, control: object 
     if min(table.arm_sizes) < SMALLEST_ARM:
         counts = "{} control and {} treated".format(*table.arm_sizes)
         raise InputError(f"An arm is too small: checking a model needs {SMALLEST_ARM} rows in each, not {counts}.")
+    if (varying := len(table) - np.unique(table.y, return_counts=True)[1].max()) < _LEAST_EVENTS:
+        raise InputError(
+            f"The outcome is the same in all but {varying} rows. Checking a model needs {_LEAST_EVENTS} that differ."
+        )
     rng, folds = np.random.default_rng(model.draw_seed()), 4 if len(table) <= _MANY_ROWS else 2
     order = rng.permutation(len(table))
     order = order[np.argsort(table.t[order], kind="stable")]

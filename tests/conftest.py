@@ -13,6 +13,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("NOFLITE_OFFLINE", "1")
     monkeypatch.setenv("NOFLITE_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("NOFLITE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.chdir(tmp_path)
 
 

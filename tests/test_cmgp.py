@@ -59,5 +59,5 @@ def test_too_many_rows_are_refused(make_table):
 
 def test_repeated_rows_without_noise_leave_the_kernel_invertible(make_table):
     table = make_table(40)[np.tile(np.arange(40), 5)]
-    model = CMGP(subset=100, random_state=0).fit(table.x, table.y, treatment=table.t)
-    assert_allclose(model.outcome_distribution(table.x[table.t], 1).mean(), table.y[table.t], atol=0.05)
+    model = CMGP(subset=100, random_state=0).fit(table.x, np.sin(table.x[:, 0]) + 2 * table.t, treatment=table.t)
+    assert_allclose(model.effect(table.x), 2, atol=0.05)

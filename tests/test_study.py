@@ -67,6 +67,7 @@ def test_from_a_table_to_answers(table, capsys):
         (lambda t: t.assign(arm=1 + (t.arm == "Yes")), [], "Name the control"),
         (lambda t: t.assign(arm=t.index < 5), [], "too small"),
         (lambda t: t.assign(gain=7), [], "7 in every row"),
+        (lambda t: t.assign(gain=t.index < 3), [], "same in all but 3 rows"),
         (lambda t: t.assign(gain=None), [], "No row has both"),
         (lambda t: t.assign(gain=t.gain.where(t.index != 9, np.inf)), [], "data row 10, 'inf' is infinite"),
         (lambda t: t.assign(age=t.age.where(t.index != 9, np.inf)), [], "data row 10, 'inf' is infinite"),

@@ -22,7 +22,7 @@ _MOST_FACTORS, _MOST_PARENTS, _MOST_ROWS = 4, 120, 12_000
 _LEAST_SUPPORT = 8
 _KNOT_COST, _INTERACTION_COST = 10.0, 7.0  # for being the best of many that could have been chosen
 _POWER_COSTS = np.array([[0.0], [1.0], [2.0], [np.inf]])
-_LEAST_GAIN, _PATIENCE = 3.0, 4
+_LEAST_GAIN, _PATIENCE, _TRIES_A_TERM = 3.0, 4, 20
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ class _Search:
         for parent in ((), ((self.arm, ABOVE, 0.5),), ((self.arm, BELOW, 0.5),)):
             self._adopt(parent)
         misses = 0
-        while misses < _PATIENCE and len(self.terms) <= self.most:
+        for _ in range(_TRIES_A_TERM * self.most):
+            if misses == _PATIENCE or len(self.terms) > self.most:
+                break
             gains = self._gains(self.state[:, : len(self.parents)])
             slot, shape, place = np.unravel_index(gains.argmax(), gains.shape)
             self.state[3, slot, shape, place] = np.inf
