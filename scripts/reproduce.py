@@ -54,7 +54,7 @@ def ablations() -> Iterator[Part]:
     """On development data alone, since what they show decides what stays."""
     jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *INGREDIENTS)]
     yield Part("dataset=varied_sim replications=12", jobs)
-    yield Part("dataset=ihdp replications=10", jobs)
+    yield Part("dataset=ihdp replications=6", jobs)
     yield Part("dataset=edu_sim replications=2", jobs)
     yield Part(f"dataset=acic2016 {_replications(range(10, 30, 5))}", jobs)
 

@@ -80,7 +80,9 @@ class AutoNoflite(Estimator):
     def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
         features = self.features_(x)
         by_fold = (self.population_.predict(features[rows], x[rows]) for rows in blocks(len(features), 64))
-        mean, disagreement = np.concatenate([blended(means, self.weights_).mean(axis=1) for means in by_fold], axis=1)
+        blends = np.concatenate([blended(means, self.weights_) for means in by_fold], axis=2)
+        # Without the highest and lowest fold, as one that extrapolates wildly would carry the average away.
+        mean, disagreement = np.sort(blends[0], axis=0)[1:-1].mean(axis=0), blends[1].mean(axis=0)
         doubt, noises = self._doubt(features, disagreement), self.noise_.laws(np.hstack([features, mean]))
         control, treated = (self.link_.law(noises[arm], arm, mean[:, arm], doubt[:, arm]) for arm in (0, 1))
         return control, treated

@@ -31,7 +31,7 @@ class Pursuit:
     coefficients: Array
     """(terms, thresholds)."""
     box: Array
-    """The training range of each column. The terms aren't trusted outside it."""
+    """Each column's training range, and a quarter more on each side. The terms aren't trusted outside it."""
 
     @classmethod
     def fit(cls, table: Observed, most_terms: int) -> Pursuit:
@@ -41,7 +41,8 @@ class Pursuit:
         search.run()
         coefficients = _eliminate(term_values(x, search.terms), table.y, np.array([*map(search.cost, search.terms)]))
         used = np.r_[0, 1 + np.flatnonzero(coefficients[1:].any(axis=1))]
-        box = np.array([table.x.min(axis=0), table.x.max(axis=0)])
+        margin = np.ptp(table.x, axis=0) / 4
+        box = np.array([table.x.min(axis=0) - margin, table.x.max(axis=0) + margin])
         return cls([search.terms[index] for index in used], coefficients[used], box)
 
     def predict(self, x: Array) -> Array:
