@@ -3,9 +3,7 @@
 import ast
 import hashlib
 import json
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec, resolve_name
@@ -16,7 +14,6 @@ import numpy as np
 from noflite.arrays import Array
 
 _LENGTH = 20
-_LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
 def of_values(*values: object) -> str:
@@ -48,7 +45,7 @@ def of_code(module: str) -> str:
 
 def _source(module: str, own: set[str]) -> Path | None:
     top = module.partition(".")[0]
-    if top not in own and (_origin(top) or "").startswith(_LIBRARIES):
+    if top in sys.stdlib_module_names or (top not in own and "-packages" in (_origin(top) or "")):
         return None
     origin = _origin(module)
     return Path(origin) if origin and origin.endswith(".py") else None

@@ -30,7 +30,7 @@ class Scaling:
 
     def covariates(self, x: Matrix) -> Matrix:
         if sparse.issparse(x) and not self.x_shift.any():
-            return sparse.csr_array(x / self.x_scale)
+            return sparse.csr_array((x.data / self.x_scale[x.indices], x.indices, x.indptr), x.shape)
         return (dense(x) - self.x_shift) / self.x_scale
 
     def table(self, table: Observed) -> Observed:
