@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -24,6 +24,7 @@ from joblib import cpu_count
 from joblib.externals import loky
 from threadpoolctl import ThreadpoolController
 
+from noflite.errors import NofliteError
 from noflite.progress import progress
 
 Item = TypeVar("Item")
@@ -87,8 +88,10 @@ def _in_processes(
                     for future in finished:
                         future.result()
                     show(float(np.fromfile(board).mean()))
-            except BaseException:
+            except BaseException as error:
                 board.with_suffix(".stop").touch()
+                if isinstance(error, BrokenExecutor):
+                    raise NofliteError("A worker process was killed, most likely for lack of memory.") from error
                 raise
     return [future.result() for future in futures]
 

@@ -96,12 +96,28 @@ def test_an_empty_folder_is_refused(capsys):
     assert not Path("nowhere").exists()
 
 
-def test_the_committed_report_follows_from_the_committed_scores():
-    shutil.copytree(COMMITTED / "scores", "out/scores")
+def test_a_variant_is_compared_with_the_row_that_lacks_one_override():
+    add("noflite", [1, 2, 3])
+    add("noflite", [2, 3, 4.3], variant="model.l1=1")
+    add("noflite", [0, 0, 0], variant="model.flow_layers=0,model.l1=1")
+    (table,) = tables.variants(results())
+    found = {(row["method"], row["change"]): row["difference"] for row in table.numbers if row["metric"] == "ll_kde"}
+    assert found == pytest.approx({("noflite", "l1=1"): 1.1, ("noflite (l1=1)", "flow_layers=0"): -3.1})
+
+
+def test_a_folder_where_nothing_could_run_still_reports(capsys):
+    assert main(["run", "dataset=edu", "out=out"]) == 1
     assert main(["report", "out"]) == 0
-    for folder in ("tables", "figures"):
-        assert {path.name for path in Path("out", folder).iterdir()} == {
-            path.name for path in (COMMITTED / folder).iterdir()
-        }
+    assert "edu was not run" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "folder", [COMMITTED, COMMITTED / "unseen_acic", COMMITTED / "ablations"], ids=lambda p: p.name
+)
+def test_the_committed_report_follows_from_the_committed_scores(folder):
+    shutil.copytree(folder / "scores", "out/scores")
+    assert main(["report", "out"]) == 0
+    for part in ("tables", "figures"):
+        assert {path.name for path in Path("out", part).iterdir()} == {path.name for path in (folder / part).iterdir()}
     for path in Path("out/tables").glob("*.md"):
-        assert path.read_text() == (COMMITTED / "tables" / path.name).read_text()
+        assert path.read_text() == (folder / "tables" / path.name).read_text()

@@ -1,4 +1,5 @@
 import logging
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from plain_noflite import PlainNoflite
 from scipy import sparse
 
 from noflite import Noflite, parallel
-from noflite.errors import Diverged, InputError
+from noflite.errors import Diverged, InputError, NofliteError
 from noflite.harness.app import compose
 from noflite.observed import Observed
 from noflite.training import compiler, trainer
@@ -144,6 +145,8 @@ def test_spread_keeps_order_and_passes_errors_on(fork, monkeypatch):
     assert_array_equal(parallel.spread(abs, [-3, 1, -2], "", workers=2), [3, 1, 2])
     with pytest.raises(ValueError, match="invalid literal"):
         parallel.spread(int, ["1", "x", "3"], "", workers=2)
+    with pytest.raises(NofliteError, match="worker process was killed"):
+        parallel.spread(os._exit, [1, 1], "", workers=2)
 
 
 def test_progress_gives_the_time_left(monkeypatch, capsys):
