@@ -45,8 +45,8 @@ def calibration(results: Results) -> Iterator[tuple[str, Figure]]:
         return
     columns = min(len(counts), 4)
     rows = -(-len(counts) // columns)
-    figure = Figure((max(1.8 * columns, 3.6), 1.8 * rows + 0.8))
-    methods, lines = results.methods(), {}
+    methods, lines, legend_columns = results.methods(), {}, max(columns - 1, 2)
+    figure = Figure((max(1.8 * columns, 4.4), 1.8 * rows + 0.3 + 0.16 * -(-len(methods) // legend_columns)))
     for index, (data, by_method) in enumerate(counts.items()):
         axes = figure.add_subplot(rows, columns, index + 1, aspect=1)
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=3)
@@ -61,7 +61,7 @@ def calibration(results: Results) -> Iterator[tuple[str, Figure]]:
         axes.set(title=data, xlim=(0, 1), ylim=(0, 1), xticks=[0, 0.5, 0.9], yticks=[0, 0.5, 0.9])
         axes.set(xlabel="level of the interval", ylabel="effects inside it" * (index % columns == 0))
     shown = [method for method in methods if method in lines]
-    figure.legend([lines[method] for method in shown], shown, loc="outside lower center", ncols=max(2 * columns, 3))
+    figure.legend([lines[method] for method in shown], shown, loc="outside lower center", ncols=legend_columns)
     yield "calibration", figure
 
 
@@ -82,7 +82,7 @@ def _truncation_panel(axes: Axes, results: Results, data: str, metric: str, tail
     }
     if others:
         best = max(others, key=lambda method: direction(metric) * others[method])
-        axes.axhline(others[best], color="C1", linestyle="--", label=f"best other: {best}")
+        axes.axhline(others[best], color="C1", linestyle="--", label=f"best baseline: {best}")
     axes.set_xticks(places, tails, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_title(_PANELS[metric])
     low, high = axes.get_ylim()

@@ -22,10 +22,8 @@ class Summary:
     replications: int
     best: bool
     p_against_best: float
-
-    @property
-    def tied(self) -> bool:
-        return bool(self.p_against_best >= SIGNIFICANCE)
+    tied: bool
+    """Not told apart from the best by the test, nor beaten in every one of five or more replications."""
 
 
 def direction(metric: str) -> int:
@@ -43,17 +41,15 @@ def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
         if direction(metric) and len(shared) and shared.shape[1] > 1
         else None
     )
-    return {
-        method: Summary(
-            column.mean(),
-            column.sem(),
-            column.median(),
-            int(column.count()),
-            method == best,
-            paired_p(column, values[best]) if best and method not in (best, ORACLE) else np.nan,
-        )
-        for method, column in values.items()
-    }
+    summaries = {}
+    for method, column in values.items():
+        p, tied = np.nan, False
+        if best and method not in (best, ORACLE):
+            p, gaps = paired_p(column, values[best]), direction(metric) * (column - values[best]).dropna()
+            tied = bool(p >= SIGNIFICANCE and not (len(gaps) >= 5 and (gaps < 0).all()))
+        count = int(column.count())
+        summaries[method] = Summary(column.mean(), column.sem(), column.median(), count, method == best, p, tied)
+    return summaries
 
 
 def paired_p(first: pd.Series, second: pd.Series) -> float:

@@ -16,7 +16,8 @@ _TABLE2 = ("ll_kde", "sqrt_pehe", "iou", "coverage")
 _CHANGED = ("ll_kde", "ll_exact", "sqrt_pehe")
 _MARKS = (
     f"Bold: the best method. †: not told apart from it by a paired test at {SIGNIFICANCE:.0%} (Wilcoxon, or the t-test "
-    "below 10 replications). The oracle is the data's true law. Names ending in _sim are simulated stand-ins."
+    "below 10 replications), nor beaten in every one of five or more. The oracle is the data's true law. Names ending "
+    "in _sim are simulated."
 )
 _MEANS = "Mean ± standard error over replications, with their count in brackets."
 
