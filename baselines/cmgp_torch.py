@@ -11,7 +11,7 @@ from noflite.observed import Observed
 from .cmgp_kernel import Kernel
 
 _ROWS_AT_ONCE = 512
-_SINGLE_PRECISION_CONDITION = 3e5
+_SINGLE_PRECISION_CONDITION = 1e6
 
 
 class TorchProcess:
@@ -38,11 +38,11 @@ class TorchProcess:
         value = -(solved.double().cpu().numpy() @ self.y + len(self.y) * np.log(2 * np.pi)) / 2
         value -= root.diagonal().double().log().sum().item()
 
-        pull = torch.cholesky_inverse(root).T.addr_(solved, solved, beta=-0.5, alpha=0.5)
+        pull = torch.cholesky_inverse(root.T, upper=True).T.addr_(solved, solved, beta=-0.5, alpha=0.5)
         shapes *= pull
         with_ones = torch.cat([scaled, torch.ones_like(scaled[..., :1])], dim=2)
         # sums[b][r, i] = sum over the rows j of arm b of shapes[r, i, j] (scaled[r, j], 1)
-        sums = torch.stack([shapes[:, :, arm] @ with_ones[:, arm] for arm in self.arms]).double().cpu().numpy()
+        sums = torch.stack([with_ones[:, arm].mT @ shapes[:, arm] for arm in self.arms]).mT.double().cpu().numpy()
         by_weight = np.stack([sums[:, :, arm, -1].sum(axis=2).T for arm in self.arms], axis=1)
         totals = np.einsum("rib,brid->rid", weights[:, self.arm_of_row], sums)
         points = scaled.double().cpu().numpy()
@@ -97,4 +97,7 @@ def _correlations(first: Tensor, second: Tensor) -> Tensor:
     halves = [-points.square().sum(2, keepdim=True) / 2 for points in (first, second)]
     left = torch.cat([first, halves[0], torch.ones_like(halves[0])], dim=2)
     right = torch.cat([second, torch.ones_like(halves[1]), halves[1]], dim=2)
-    return (left @ right.mT).clamp_(-40, 0).exp_()
+    shapes = first.new_empty(len(first), first.shape[1], second.shape[1])
+    for term, shape in enumerate(shapes):  # one at a time, to stay in the cache
+        torch.mm(left[term], right[term].T, out=shape).clamp_(-40, 0).exp_()
+    return shapes
