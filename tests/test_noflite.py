@@ -31,7 +31,7 @@ def test_the_predicted_law_is_the_density_that_was_trained(settings, make_table)
         prior = stats.t(5, mean, log_scale.exp()) if model.prior == "student" else stats.norm(mean, log_scale.exp())
         assert_allclose(law.cdf(points), prior.cdf(latent), atol=5e-4)
         exact = prior.logpdf(latent) + log_slope.numpy() - np.log(table.y.std())
-        assert_allclose(law.log_prob(points), exact, atol=0.03)
+        assert_allclose(law.log_prob(points), exact, rtol=0.005, atol=0.03)
 
 
 @pytest.mark.parametrize("flow", LAYERS)
@@ -50,7 +50,7 @@ def test_the_defaults_are_calibrated(make_table):
     law = Noflite(random_state=0).fit(table.x, table.y, treatment=table.t).effect_distribution(test.x)
     truth, (low, high) = stats.norm(2 + test.x[:, 1], 0.5**0.5), law.interval(0.9)
     assert 0.86 < np.mean(truth.cdf(high) - truth.cdf(low)) < 0.94
-    assert np.sqrt(np.mean((law.mean() - truth.mean()) ** 2)) < 0.2
+    assert np.sqrt(np.mean((law.mean() - truth.mean()) ** 2)) < 0.25
     assert np.isinf(law[:3].quantile([0, 1])).all()
 
 

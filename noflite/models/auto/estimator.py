@@ -54,7 +54,9 @@ class AutoNoflite(Estimator):
                 f"Cross-validation needs at least {SMALLEST_ARM} rows in each arm, but there are {counts}."
             )
         device, table = resolve_device(self.device), table[np.random.default_rng(self.seed_).permutation(len(table))]
-        x, t, y = table.x, table.t, (table.y - table.y.mean()) / table.y.std()
+        x, t = table.x, table.t
+        # Rounded, so that the outcome's units can't break the pursuit's ties through their last digits.
+        y = ((table.y - table.y.mean()) / table.y.std()).astype(np.float32).astype(float)
         self.features_ = Features.of(table, self.seed_)
         features, by_arm = self.features_(x), np.argsort(t, kind="stable")
         held_out = [by_arm[fold::_FOLDS] for fold in range(_FOLDS)]
