@@ -85,8 +85,7 @@ def assess(model: Estimator, X: Any, y: Any, *, treatment: Any, control: object 
         )
     rng, folds = np.random.default_rng(model.draw_seed()), 4 if len(table) <= _MANY_ROWS else 2
     order = rng.permutation(len(table))
-    order = order[np.argsort(table.t[order], kind="stable")]
-    held_out = [order[fold::folds] for fold in range(folds)]
+    held_out = [order[rows] for rows in table[order].folds(folds)]
     workers = workers_on(resolve_device(getattr(model, "device", "cpu")))
     parts = spread(partial(_hold_out, model, table), held_out, "Checking on held-out rows", workers=workers)
     scores = np.hstack(parts)[:, np.argsort(np.concatenate(held_out))]

@@ -49,6 +49,11 @@ class Observed:
         treated = int(self.t.sum())
         return len(self) - treated, treated
 
+    def folds(self, count: int) -> list[Array]:
+        """Row numbers for each fold, dealt in turn within each arm. The rows must already be shuffled."""
+        by_arm = np.argsort(self.t, kind="stable")
+        return [by_arm[fold::count] for fold in range(count)]
+
     def controls_first(self) -> Observed:
         return self[np.argsort(self.t, kind="stable")]
 

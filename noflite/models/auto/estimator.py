@@ -58,8 +58,7 @@ class AutoNoflite(Estimator):
         # Rounded, so that the outcome's units can't break the pursuit's ties through their last digits.
         y = ((table.y - table.y.mean()) / table.y.std()).astype(np.float32).astype(float)
         self.features_ = Features.of(table, self.seed_)
-        features, by_arm = self.features_(x), np.argsort(t, kind="stable")
-        held_out = [by_arm[fold::_FOLDS] for fold in range(_FOLDS)]
+        features, held_out = self.features_(x), table.folds(_FOLDS)
         self.population_ = fit_population(
             Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device
         )
