@@ -9,7 +9,7 @@ setup: .venv/.ready
 .venv/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("noflite needs Python 3.11 to 3.13: try make PYTHON=python3.13")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[bart,gpy,dev]'
+	$(INSTALL) --editable '.[bart,clusters,gpy,wandb,dev]'
 	@touch $@
 
 .venv/.peers: .venv/.ready
@@ -32,10 +32,12 @@ report: setup
 
 bench: .venv/.peers
 	$(BIN)/python scripts/bench.py
+	$(BIN)/python scripts/bench_models.py
 	$(BIN)/python scripts/bench_analyst.py
 
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy noflite baselines datasets scripts
+	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -q

@@ -67,9 +67,9 @@ class CcnNetwork(Learner):
     def quantiles(self, grid: Array, weights: Tensors, x: Tensor) -> Tensor:
         """(rows, arms, scores): where each CDF, its values sorted along the grid, meets the scores."""
         code = self._encode(weights, x)[2].transpose(1, 3)
-        u = torch.tensor(grid, dtype=x.dtype).view(1, 1, 1, -1)
+        u = x.new_tensor(grid).view(1, 1, 1, -1)
         logits = torch.cat([self._nets["cdf"](of_arm(weights, arm), code, u) for arm in (0, 1)], dim=2)[0]
-        cdfs = np.sort(logits.double().sigmoid().numpy())
+        cdfs = np.sort(logits.double().sigmoid().cpu().numpy())
         cdfs[..., 0], cdfs[..., -1] = 0, 1
         levels = ndtr(_SCORES)
         return torch.from_numpy(np.array([[np.interp(levels, cdf, grid) for cdf in row] for row in cdfs]))

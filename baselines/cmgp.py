@@ -70,11 +70,11 @@ class CMGP(PosteriorEstimator):
         super()._fit(table)
 
     def _infer(self, table: Observed) -> None:
-        self.table_ = table.controls_first()
-        some = self._subset(self.table_)
+        table = table.controls_first()
+        self.process_, some = self._process(table), self._subset(table)
         process, start = self._process(some), _start(some)
         positive, zeros = start.positive(), start.with_values(np.zeros_like(start.values()))
-        lengths = np.tile(_LEAST_LENGTH * self.table_.x.std(axis=0) + 1e-6, (2, 1))
+        lengths = np.tile(_LEAST_LENGTH * table.x.std(axis=0) + 1e-6, (2, 1))
         floors = replace(zeros, lengths=lengths, noise=np.full(2, _LEAST_NOISE)).values()
 
         def kernel(raw: Array) -> Kernel:
@@ -90,7 +90,7 @@ class CMGP(PosteriorEstimator):
         self.kernel_ = kernel(optimize.minimize(objective, values, jac=True, method="L-BFGS-B", options=limits).x)
 
     def _posterior(self, x: Array) -> NormalPosterior:
-        return self._process(self.table_).posterior(self.kernel_, x)
+        return self.process_.posterior(self.kernel_, x)
 
     def _process(self, table: Observed) -> Process:
         return GPyProcess(table) if self.backend == "gpy" else TorchProcess(table, resolve_device(self.device))

@@ -21,6 +21,7 @@ class TorchProcess:
         controls = table.arm_sizes[0]
         self.arms = (slice(0, controls), slice(controls, None))
         self.arm_of_row = table.t.astype(int)
+        self._kept: tuple[Kernel, Tensor, Tensor] | None = None  # the factor is most of a prediction's work
 
     def log_likelihood(self, kernel: Kernel) -> tuple[float, Kernel]:
         """With a = K^-1 y, the gradient is tr((aa' - K^-1) dK) / 2.
@@ -59,11 +60,13 @@ class TorchProcess:
         weights = kernel.variances[:, None, None] * kernel.coupling()
         scaled = self._tensor(self.x / kernel.lengths[:, None])
         by_row = self._tensor(weights[:, :, self.arm_of_row])
-        covariance = scaled.new_empty(len(self.y), len(self.y))
-        for start in range(0, len(self.y), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            covariance[rows] = (_correlations(scaled[:, rows], scaled) * by_row[:, self.arm_of_row[rows]]).sum(0)
-        root, solved = self._factor(covariance, kernel)
+        if self._kept is None or self._kept[0] is not kernel:
+            covariance = scaled.new_empty(len(self.y), len(self.y))
+            for start in range(0, len(self.y), _ROWS_AT_ONCE):
+                rows = slice(start, start + _ROWS_AT_ONCE)
+                covariance[rows] = _correlations(scaled[:, rows], scaled).mul_(by_row[:, self.arm_of_row[rows]]).sum(0)
+            self._kept = kernel, *self._factor(covariance, kernel)
+        _, root, solved = self._kept
         means, explained = [], []
         for start in range(0, len(x), _ROWS_AT_ONCE):
             new = self._tensor((x[start : start + _ROWS_AT_ONCE] - self.centre) / kernel.lengths[:, None])

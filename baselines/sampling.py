@@ -32,7 +32,7 @@ class SamplingEstimator(NeuralEstimator):
 
         def sample(weights: Tensors, rows: Tensor) -> Tensor:
             # The rows take the arms axis and the draws the batch axis, so that x passes the first layer only once.
-            return torch.cat(self.learner_.sample(weights, rows.transpose(1, 3), noise), dim=2)[0]
+            return torch.cat(self.learner_.sample(weights, rows.transpose(1, 3), noise.to(rows.device)), dim=2)[0]
 
         draws = self.scaling_.outcomes(self._predict(sample, x, rows=max(1, _DRAWS_AT_ONCE // self.draws)))
         return draws[:, 0], draws[:, 1]

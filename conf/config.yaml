@@ -1,10 +1,11 @@
 defaults:
   - _self_
-  - optional family: ihdp # a data set names its family, which picks the model's settings under settings/
+  - optional family: general # a data set names its family, which picks the model's settings under settings/
   - dataset: ihdp
   - model: noflite
   - optional settings@model: ${family}/${model}
   - metrics: default
+  - wandb: disabled
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -13,6 +14,10 @@ replications: all # or a count, or a list such as [3,7]
 seed: 0
 device: auto # or cpu, or cuda
 out: runs/default
+stage: test # or tune, which scores held-out training rows and never reads a test row
+grid: null # such as {lr:[0.01,0.001],l2:[0,0.01]}: the model's settings, run as one stacked job
+shards: 1 # the replications are dealt into so many parts,
+shard: 0 # of which this job runs one
 
 hydra:
   output_subdir: null

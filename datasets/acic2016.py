@@ -22,15 +22,16 @@ class ACIC2016(Dataset):
     """Replication r is setting r % 77 + 1. The first 77 are the instances that can be downloaded one by one.
 
     With the organisers' full archive in the data folder, `instances` of up to 100 adds each setting's other files,
-    in the order of their names. A tenth of the rows, fixed by the replication's number, are the test rows.
+    in the order of their names. A tenth of the rows, fixed by the replication's number, are the test rows. With more
+    `splits` than one, each holds out a fifth, as in the INFs paper.
     """
 
     covariates = File("acic2016/x.csv", (f"{_MIRROR}/data",))
 
-    def __init__(self, instances: int = 1) -> None:
+    def __init__(self, instances: int = 1, splits: int = 1) -> None:
         if not 1 <= instances <= 100:
             raise InputError(f"ACIC 2016 has 1 to 100 instances of a setting, not {instances}.")
-        self.instances = instances
+        self.instances, self.splits = instances, splits
 
     def __len__(self) -> int:
         return _SETTINGS * self.instances
@@ -39,14 +40,17 @@ class ACIC2016(Dataset):
         return fetch_all([self.covariates, *map(self._outcomes, replications)], download=download)
 
     def load(self, replication: int) -> Replication:
+        return self.load_split(replication, 0)
+
+    def load_split(self, replication: int, split: int) -> Replication:
         import pandas as pd
 
         with self._outcomes(replication).reading() as path:
             t, y0, y1, mu0, mu1 = pd.read_csv(path)[["z", "y0", "y1", "mu0", "mu1"]].to_numpy(float).T
             if len(t) != len(self._x) or not np.isfinite([y0, y1, mu0, mu1]).all():
                 raise ValueError(f"it must have {len(self._x)} complete rows, like {self.covariates.name}")
-            test, train = np.split(np.random.RandomState(replication).permutation(len(t)), [len(t) // 10])
-            return Replication.split(self._x, t, Truth.with_unit_noise(y0, y1, mu0, mu1), train, test)
+            share, seed = (10, replication) if self.splits == 1 else (5, [replication, split])
+            return Replication.at_random(self._x, t, Truth.with_unit_noise(y0, y1, mu0, mu1), len(t) // share, seed)
 
     @cached_property
     def _x(self) -> Array:

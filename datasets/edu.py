@@ -35,8 +35,8 @@ class EDU(Dataset):
 
     def load(self, replication: int) -> Replication:
         train, test = (part[:, :, replication] for part in self._parts)
-        truth = Truth(test[:, 1], test[:, 2], true_law(test[:, 4], test[:, 5], test[:, 6]))
-        return Replication(Observed.checked(train[:, 7:], train[:, 0], train[:, 3]), test[:, 7:], truth)
+        truths = [Truth(part[:, 1], part[:, 2], true_law(*part[:, 4:7].T)) for part in (test, train)]
+        return Replication(Observed.checked(train[:, 7:], train[:, 0], train[:, 3]), test[:, 7:], truths[0], truths[1])
 
     @cached_property
     def _parts(self) -> list[Array]:

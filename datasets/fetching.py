@@ -5,7 +5,6 @@ A download must match the official checksum. A file placed by hand is used as it
 
 import csv
 import hashlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from pathlib import Path
 
 from noflite.benchmark import Source
 from noflite.errors import DataUnavailable
-from noflite.files import atomically, data_folder
+from noflite.files import atomically, data_folder, offline
 
 _TIMEOUT = (5, 30)  # seconds to connect, and between bytes
 _WHEEL_TIMEOUT = 120
@@ -62,9 +61,12 @@ class File:
         except Exception as error:
             raise self._unavailable(f"is damaged ({type(error).__name__}: {error})") from error
 
-    def _download(self) -> None:
-        if os.environ.get("NOFLITE_OFFLINE", "0") not in ("", "0"):
+    def _require_online(self) -> None:
+        if offline():
             raise self._unavailable("is missing, and NOFLITE_OFFLINE forbids downloads")
+
+    def _download(self) -> None:
+        self._require_online()
         problems = []
         for origin in self.origins:
             if not origin.startswith(("http://", "https://", "pip:")):

@@ -29,9 +29,9 @@ class IHDP(Dataset):
 
     def load(self, replication: int) -> Replication:
         train, test = ({name: array[..., replication] for name, array in part.items()} for part in self._parts)
-        y0, y1 = np.where(test["t"] == 1, (test["ycf"], test["yf"]), (test["yf"], test["ycf"]))
-        truth = Truth.with_unit_noise(y0, y1, test["mu0"], test["mu1"])
-        return Replication(Observed.checked(train["x"], train["yf"], train["t"]), test["x"], truth)
+        return Replication(
+            Observed.checked(train["x"], train["yf"], train["t"]), test["x"], _truth(test), _truth(train)
+        )
 
     @cached_property
     def _parts(self) -> list[dict[str, Array]]:
@@ -45,3 +45,8 @@ class IHDP(Dataset):
                     ).all():
                         raise ValueError(f"{name} must hold finite numbers for {len(self)} replications")
         return parts
+
+
+def _truth(part: dict[str, Array]) -> Truth:
+    y0, y1 = np.where(part["t"] == 1, (part["ycf"], part["yf"]), (part["yf"], part["ycf"]))
+    return Truth.with_unit_noise(y0, y1, part["mu0"], part["mu1"])

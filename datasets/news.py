@@ -18,8 +18,7 @@ _ORIGINS = (
 
 def split(x: Matrix, t: Array, truth: Truth) -> Replication:
     """The paper's split, which is scikit-learn's `train_test_split(test_size=0.2, random_state=0)`."""
-    test, train = np.split(np.random.RandomState(0).permutation(len(t)), [-(-len(t) // 5)])
-    return Replication.split(x, t, truth, train, test)
+    return Replication.at_random(x, t, truth, -(-len(t) // 5), 0)
 
 
 class News(Dataset):

@@ -1,7 +1,7 @@
 """Simulations that each make one thing hard, for choosing defaults that no benchmark has flattered."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -9,6 +9,7 @@ from scipy import special
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Replication, Truth
 from noflite.distributions import Gridded, difference
+from noflite.errors import InputError
 
 _TEST_ROWS = 500
 _SCORES = np.linspace(-6, 6, 97)
@@ -82,13 +83,23 @@ SCENARIOS = {
 
 
 class VariedSim(Dataset):
-    """Replication r is scenario r % 12, with its own random coefficients. Noise has SD near 0.7, and the effect 1."""
+    """Replication r is scenario r % 12, with its own random coefficients. Noise has SD near 0.7, and the effect 1.
+
+    `rows` and `columns` replace every scenario's own size.
+    """
+
+    def __init__(self, rows: int | None = None, columns: int | None = None) -> None:
+        for size, least, name in ((rows, 100, "rows"), (columns, 6, "columns")):
+            if size is not None and not (isinstance(size, int) and size >= least):
+                raise InputError(f"varied_sim needs at least {least} {name}, not {size!r}.")
+        self.rows, self.columns = rows, columns
 
     def __len__(self) -> int:
         return 10 * len(SCENARIOS)
 
     def load(self, replication: int) -> Replication:
         scenario = list(SCENARIOS.values())[replication % len(SCENARIOS)]
+        scenario = replace(scenario, rows=self.rows or scenario.rows, columns=self.columns or scenario.columns)
         rng, rows = np.random.default_rng([404, replication]), scenario.rows + _TEST_ROWS
         x = rng.standard_normal((rows, scenario.columns)) + 0.5 * rng.standard_normal((rows, 1))
         x[:, 6::3] = x[:, 6::3] > 0.5

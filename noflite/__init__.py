@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from noflite.assessment import assess
     from noflite.models.auto.estimator import AutoNoflite
+    from noflite.models.infs.estimator import INFs
     from noflite.models.noflite import Noflite
     from noflite.saving import load
 
 __version__ = "0.1.0"
-__all__ = ["AutoNoflite", "Noflite", "assess", "load"]
+__all__ = ["AutoNoflite", "INFs", "Noflite", "assess", "load"]
 
 # Imported on first use, so that the command line starts without PyTorch.
 _HOMES = {
     "AutoNoflite": "noflite.models.auto.estimator",
+    "INFs": "noflite.models.infs.estimator",
     "Noflite": "noflite.models.noflite",
     "assess": "noflite.assessment",
     "load": "noflite.saving",

@@ -13,11 +13,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from noflite.arrays import Array
-from noflite.distributions import Continuous, Discrete, Law
+from noflite.distributions import Discrete, Law
 from noflite.errors import InputError
 from noflite.estimator import Estimator, prepare
 from noflite.features import Features
-from noflite.metrics.rows import kde_log_density
+from noflite.metrics.validation import factual_log_density
 from noflite.observed import Observed
 from noflite.parallel import spread
 from noflite.training.trainer import resolve_device, workers_on
@@ -76,9 +76,7 @@ class Assessment:
 def assess(model: Estimator, X: Any, y: Any, *, treatment: Any, control: object = None) -> Assessment:
     """Cross-fit copies of the model: four folds, or two beyond 5,000 rows. The model itself isn't changed."""
     table = prepare(X, y, treatment, control)[0]
-    if min(table.arm_sizes) < SMALLEST_ARM:
-        counts = "{} control and {} treated".format(*table.arm_sizes)
-        raise InputError(f"An arm is too small: checking a model needs {SMALLEST_ARM} rows in each, not {counts}.")
+    table.require_arms(SMALLEST_ARM, "checking a model")
     if (varying := len(table) - np.unique(table.y, return_counts=True)[1].max()) < _LEAST_EVENTS:
         raise InputError(
             f"The outcome is the same in all but {varying} rows. Checking a model needs {_LEAST_EVENTS} that differ."
@@ -120,7 +118,7 @@ def _judge(law: Law, y: Array, arm: Array, pooled: Array) -> tuple[Array, ...]:
         counts = np.bincount(np.searchsorted(edges, arm), minlength=len(edges))[1:] + 0.5
         mass = law.cdf(edges[cell]) - law.cdf(edges[cell - 1])
         return below, up_to, np.log(mass.clip(0.01 / len(pooled))), np.log(counts / counts.sum())[cell - 1]
-    own = law.log_prob(y) if isinstance(law, Continuous) else kde_log_density(law.sample(500), y)
+    own = factual_log_density(law, y, 500, 0)
     # A KDE, with a little of a heavy-tailed law so that one outlier doesn't make it easy to beat.
     smooth = stats.gaussian_kde(np.r_[arm[:: -(-len(arm) // 2000)], pooled.mean()]).logpdf(y)
     return (

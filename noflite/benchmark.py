@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,20 +15,14 @@ from noflite.observed import Observed, arrays_of
 
 
 @dataclass(frozen=True)
-class Truth:
-    """Each row's two realised outcomes, and the true law of its effect."""
+class Outcomes:
+    """Each row's two realised outcomes."""
 
     y0: Array
     y1: Array
-    law: Law
 
-    @classmethod
-    def with_unit_noise(cls, y0: Array, y1: Array, mu0: Array, mu1: Array) -> Truth:
-        """For outcomes that are their means plus independent N(0, 1) noise."""
-        return cls(y0, y1, difference(Normal(mu1, np.ones(len(mu1))), Normal(mu0, np.ones(len(mu0)))))
-
-    def __getitem__(self, rows: Array) -> Truth:
-        return Truth(self.y0[rows], self.y1[rows], self.law[rows])
+    def __getitem__(self, rows: Array) -> Self:
+        return replace(self, **{part.name: getattr(self, part.name)[rows] for part in fields(self)})
 
     @property
     def effect(self) -> Array:
@@ -38,19 +33,53 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Replication:
-    train: Observed
-    test_x: Matrix
-    truth: Truth
-    """Of the test rows."""
+class Truth(Outcomes):
+    """With the true law of each row's effect."""
+
+    law: Law
 
     @classmethod
-    def split(cls, x: Matrix, t: Array, truth: Truth, train: Array, test: Array) -> Replication:
-        return cls(Observed.checked(x[train], truth.factual(t)[train], t[train]), x[test], truth[test])
+    def with_unit_noise(cls, y0: Array, y1: Array, mu0: Array, mu1: Array) -> Truth:
+        """For outcomes that are their means plus independent N(0, 1) noise."""
+        return cls(y0, y1, difference(Normal(mu1, np.ones(len(mu1))), Normal(mu0, np.ones(len(mu0)))))
+
+
+@dataclass(frozen=True)
+class Replication:
+    """Scores of individual effects need a `Truth`. Those of populations need only `Outcomes`."""
+
+    train: Observed
+    test_x: Matrix
+    truth: Outcomes | None
+    """Of the test rows."""
+    train_truth: Outcomes | None = None
+    populations: tuple[Law, Law] | None = None
+    """The exact laws of the control and the treated outcome, where they are known."""
+    held_out: Observed | None = None
+    """Factual rows, for tuning."""
+
+    @classmethod
+    def split(cls, x: Matrix, t: Array, truth: Outcomes, train: Array, test: Array) -> Replication:
+        return cls(Observed.checked(x[train], truth.factual(t)[train], t[train]), x[test], truth[test], truth[train])
+
+    @classmethod
+    def at_random(cls, x: Matrix, t: Array, truth: Outcomes, test_rows: int, seed: int | list[int]) -> Replication:
+        test, train = np.split(np.random.RandomState(seed).permutation(len(t)), [test_rows])
+        return cls.split(x, t, truth, train, test)
+
+    def for_tuning(self, seed: list[int]) -> Replication:
+        """With a tenth of each arm's training rows held out, and with no test row or truth."""
+        table = self.train[np.random.default_rng(seed).permutation(len(self.train))]
+        table.require_arms(10, "holding out a tenth")
+        held = table.folds(10)[0]
+        return Replication(table[np.delete(np.arange(len(table)), held)], table.x[held], None, held_out=table[held])
 
     def checksum(self) -> str:
-        seen = [*arrays_of(self.train.x), self.train.t, self.train.y, *arrays_of(self.test_x)]
-        return fingerprint.of_arrays([*seen, self.truth.y0, self.truth.y1, self.truth.law.mean()])
+        arrays = [*arrays_of(self.train.x), self.train.t, self.train.y, *arrays_of(self.test_x)]
+        arrays += [self.truth.y0, self.truth.y1] if self.truth else []
+        arrays += [self.truth.law.mean()] if isinstance(self.truth, Truth) else []
+        arrays += [self.held_out.t, self.held_out.y] if self.held_out else []
+        return fingerprint.of_arrays(arrays)
 
 
 @dataclass(frozen=True)
@@ -79,12 +108,17 @@ class Dataset(ABC):
     """Replications count from 0, and each is the same data whatever the model or seed."""
 
     protocol = Protocol()
+    splits = 1
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def load(self, replication: int) -> Replication: ...
+
+    def load_split(self, replication: int, split: int) -> Replication:
+        """For a data set that divides each replication into training and test rows in several ways."""
+        return self.load(replication)
 
     def fetch(self, replications: list[int], *, download: bool = True) -> dict[str, Source]:
         """Have the files that these replications need at hand, or raise DataUnavailable."""

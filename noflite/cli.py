@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from noflite import __version__
 from noflite.errors import NofliteError
@@ -19,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             with _quick_imports():
                 from noflite.harness import app
 
-            return app.main(arguments[1:])
+            return app.main(arguments[1:], _illustrate)
         options = _parser().parse_args(arguments)
         options.act(options)
     except NofliteError as error:
@@ -50,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_predict(commands.add_parser("predict", help="write each row's effect distribution, from a fitted model"))
     commands.add_parser("run", help="score a model on a benchmark: noflite run dataset=ihdp model=noflite out=DIR")
 
-    report = commands.add_parser("report", help="write the scores, tables and figures of a folder of results")
+    report = commands.add_parser("report", help="write the scores, tables, figures and page of a folder of results")
     report.add_argument("folder", type=Path, nargs="?", default=Path("runs/default"), help="default: %(default)s")
     report.set_defaults(act=_report)
 
@@ -132,6 +133,12 @@ def _report(options: argparse.Namespace) -> None:
     from noflite.report import write_report
 
     write_report(options.folder)
+
+
+def _illustrate(batch: Any) -> Iterator[tuple[str, Any]]:
+    from noflite.report.figures import of_batch
+
+    return of_batch(batch)
 
 
 def _data(options: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -16,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from noflite import saving
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Law, difference
+from noflite.distributions import Law, average, difference
 from noflite.errors import InputError, Unsupported
 from noflite.inputs.arms import Arms, read_arms
 from noflite.inputs.checks import check_identifiable
@@ -27,9 +28,12 @@ from noflite.overlap import Overlap
 Rule = tuple[str, Any]
 """What a setting must be, in words and as a test."""
 
+_POPULATION_ROWS = 50_000
+
 COUNT: Rule = ("a whole number, at least 0", lambda value: isinstance(value, Integral) and int(value) >= 0)
 SIZE: Rule = ("a whole number, at least 1", lambda value: isinstance(value, Integral) and int(value) >= 1)
 WEIGHT: Rule = ("a number, at least 0", lambda value: isinstance(value, Real) and 0 <= float(value) < np.inf)
+WEIGHT_OR_AUTO: Rule = ("auto or a number, at least 0", lambda value: value == "auto" or WEIGHT[1](value))
 RATE: Rule = ("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < np.inf)
 SWITCH: Rule = ("true or false", lambda value: isinstance(value, bool | np.bool_))
 TAIL: Rule = ("at least 0 and below 0.5", lambda value: isinstance(value, Real) and 0 <= float(value) < 0.5)
@@ -43,10 +47,14 @@ class Estimator(BaseEstimator, ABC):
     """A scikit-learn estimator of the law of each row's outcomes and effect.
 
     A subclass stores its settings in `__init__`, and implements `_fit` and `_outcomes`. It overrides `_effect` if it
-    couples the outcomes itself, and `_fit_many` if it can fit several tables faster than one by one.
+    couples the outcomes itself, `_fit_many` if it can fit several tables faster than one by one, and `_populations` if
+    it has a better law for the population than the average of its rows' laws.
     """
 
     rules: ClassVar[dict[str, Rule]] = {}
+    for_individuals: ClassVar[bool] = True
+    for_populations: ClassVar[bool] = False
+    """What it was made for, and so what benchmarks score it on by default."""
     random_state: int | np.random.RandomState | None = None
 
     @abstractmethod
@@ -60,6 +68,12 @@ class Estimator(BaseEstimator, ABC):
         control, treated = self._outcomes(x)
         return difference(treated, control, rho or 0.0)
 
+    def _populations(self) -> tuple[Law, ...]:
+        """The laws of the control and the treated outcome over the training rows."""
+        if self.rows_ is None:
+            raise Unsupported("This model was saved without its population's laws. Give the population's rows as X.")
+        return tuple(map(average, self._outcomes(self.rows_)))
+
     def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
         """`control` names the control's label, where the labels don't say which it is."""
         self.check_settings()
@@ -67,7 +81,7 @@ class Estimator(BaseEstimator, ABC):
         if error := self.fit_many([self], [table])[0]:
             raise error
         self.encoder_, self.arms_, self.overlap_ = encoder, arms, Overlap.fit(table)
-        self.n_features_in_ = encoder.width
+        self.n_features_in_, self.rows_ = encoder.width, copy(self.rows_)  # the caller may yet change X
         return self
 
     @classmethod
@@ -77,11 +91,13 @@ class Estimator(BaseEstimator, ABC):
             estimator.check_settings()
             estimator.seed_ = estimator.draw_seed()
             estimator.__dict__.pop("n_features_in_", None)  # unfitted until this fit succeeds
+            estimator.populations_, estimator.curves_ = None, []
         errors = cls._fit_many(estimators, tables)
         for estimator, table, error in zip(estimators, tables, errors, strict=True):
             if error is None:
                 estimator.n_features_in_ = table.x.shape[1]
                 estimator.encoder_, estimator.overlap_ = Encoder(table.x.shape[1], (), False), None
+                estimator.rows_ = table.sample(_POPULATION_ROWS).x
         return errors
 
     @classmethod
@@ -121,9 +137,22 @@ class Estimator(BaseEstimator, ABC):
 
     def outcome_distribution(self, X: Any, treatment: int) -> Law:
         """Each row's law of the outcome under control (0) or treatment (1)."""
-        if np.ndim(treatment) or treatment not in (0, 1):
-            raise InputError(f"treatment must be 0 or 1, not {treatment!r}.")
-        return self._seeded(self._outcomes(self._covariates(X))[int(treatment)], int(treatment))
+        arm = _arm(treatment)
+        return self._seeded(self._outcomes(self._covariates(X))[arm], arm)
+
+    def interventional_distribution(self, treatment: int, X: Any = None) -> Law:
+        """One law: that of the outcome if everyone got control (0) or treatment (1).
+
+        Everyone is the training rows. With X, it is the average of those rows' laws.
+        """
+        arm = _arm(treatment)
+        law = self._kept_populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
+        return self._seeded(law, arm)
+
+    def quantile_effect(self, level: ArrayLike) -> Array:
+        """How far treating everyone moves the population's quantiles. It is no quantile of anyone's own effect."""
+        control, treated = (self.interventional_distribution(arm).quantile(level)[0] for arm in (0, 1))
+        return treated - control
 
     def recommend(
         self,
@@ -142,27 +171,40 @@ class Estimator(BaseEstimator, ABC):
     def outside_overlap(self, X: Any) -> Array:
         """True for rows that the training data can't speak for: unlike one arm, or unlike all of it."""
         check_is_fitted(self)
-        if self.overlap_ is None:
-            raise Unsupported("The overlap is measured by `fit`, but not by `fit_many`.")
-        x, novel = self.encoder_.encode(X)
-        return novel | self.overlap_.outside(x)
+        return self._outside(*self.encoder_.encode(X))
 
     def summary(self, X: Any, rho: float | None = None, cost: float = 0.0) -> pd.DataFrame:
         """The usual answers for each row, as `noflite predict` writes them."""
-        law = self.effect_distribution(X, rho)
+        check_is_fitted(self)
+        x, novel = self.encoder_.encode(X)
+        law = self._effect(x, rho)
         answers = {"mean": law.mean(), "sd": law.std()}
         answers |= zip(("q05", "q50", "q95"), law.quantile([0.05, 0.5, 0.95]).T, strict=True)
         answers |= zip(("p_positive", "p_positive_low", "p_positive_high"), law.prob_positive_and_bounds(), strict=True)
-        answers |= {"recommended": 1 * (answers["mean"] > cost), "outside_overlap": 1 * self.outside_overlap(X)}
+        answers |= {"recommended": 1 * (answers["mean"] > cost), "outside_overlap": 1 * self._outside(x, novel)}
         return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def save(self, path: str | Path) -> None:
         """Write the model and its preprocessing, for `noflite.load`."""
         check_is_fitted(self)
-        saving.save(self, path)
+        saving.check_savable(self)
+        without_rows = copy(self)
+        without_rows.rows_, without_rows.curves_ = None, []
+        without_rows.populations_ = self.populations_ if self.rows_ is None else self._kept_populations()
+        saving.save(without_rows, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
+
+    def _outside(self, x: Matrix, novel: Array) -> Array:
+        if self.overlap_ is None:
+            raise Unsupported("The overlap is measured by `fit`, but not by `fit_many`.")
+        return novel | self.overlap_.outside(x)
+
+    def _kept_populations(self) -> tuple[Law, ...]:
+        check_is_fitted(self)
+        self.populations_ = self.populations_ or self._populations()
+        return self.populations_
 
     def _seeded(self, law: Law, stream: int) -> Law:
         return replace(law, rng=np.random.default_rng([self.seed_, stream]))
@@ -176,7 +218,17 @@ class Estimator(BaseEstimator, ABC):
     encoder_: Encoder
     arms_: Arms
     overlap_: Overlap | None
+    curves_: list[Any]
+    """The losses of its networks, as they trained."""
     id_column_: str | None = None
+    rows_: Matrix | None = None
+    populations_: tuple[Law, ...] | None = None
+
+
+def _arm(treatment: int) -> int:
+    if np.ndim(treatment) or treatment not in (0, 1):
+        raise InputError(f"treatment must be 0 or 1, not {treatment!r}.")
+    return int(treatment)
 
 
 def prepare(x: Any, y: Any, treatment: Any, control: object) -> tuple[Observed, Encoder, Arms]:

@@ -20,6 +20,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NOFLITE_CACHE") or user_cache_path("noflite") / "compiled").expanduser()
 
 
+def offline() -> bool:
+    return os.environ.get("NOFLITE_OFFLINE", "0") not in ("", "0")
+
+
 def check_output(path: Path, inputs: Sequence[Path]) -> None:
     """Refuse, before any work is done, a path that would overwrite an input or that can't be written."""
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):

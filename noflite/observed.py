@@ -31,9 +31,7 @@ class Observed:
         if not table.x.shape[0] == len(table.y) == len(table.t):
             counts = f"{table.x.shape[0]}, {len(table.y)} and {len(table.t)}"
             raise InputError(f"X, y and treatment must have the same number of rows, not {counts}.")
-        if min(table.arm_sizes) < SMALLEST_ARM:
-            counts = "{} control and {} treated".format(*table.arm_sizes)
-            raise InputError(f"Each arm needs at least {SMALLEST_ARM} rows, but there are {counts}.")
+        table.require_arms(SMALLEST_ARM, "any model")
         if np.ptp(table.y) == 0:
             raise InputError(f"The outcome is {table.y[0]:g} in every row, so there is nothing to learn.")
         return table
@@ -53,6 +51,15 @@ class Observed:
         """Row numbers for each fold, dealt in turn within each arm. The rows must already be shuffled."""
         by_arm = np.argsort(self.t, kind="stable")
         return [by_arm[fold::count] for fold in range(count)]
+
+    def sample(self, most: int) -> Observed:
+        """All the rows, or so many of them at random."""
+        return self if len(self) <= most else self[np.random.default_rng(0).choice(len(self), most, replace=False)]
+
+    def require_arms(self, least: int, purpose: str) -> None:
+        if min(self.arm_sizes) < least:
+            counts = "{} control and {} treated".format(*self.arm_sizes)
+            raise InputError(f"An arm is too small: {purpose} needs at least {least} rows in each arm, not {counts}.")
 
     def controls_first(self) -> Observed:
         return self[np.argsort(self.t, kind="stable")]

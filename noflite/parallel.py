@@ -36,8 +36,8 @@ _worker: dict[str, Any] = {}
 
 
 def cores() -> int:
-    """The cores free for new tasks: all that this process may use, or one inside a task."""
-    return 1 if _listener.get() or multiprocessing.current_process().daemon else int(cpu_count())
+    """The cores free for new tasks: all that this process may use, or one inside a task or another's worker."""
+    return 1 if _listener.get() or multiprocessing.parent_process() else int(cpu_count())
 
 
 def advance(done: float) -> None:

@@ -1,7 +1,8 @@
 """Fitted models as safetensors files: arrays, and a JSON description of how they fit together.
 
 Loading builds only the classes listed here, from plain data, so a file can't run code. Their fields are part of the
-format: changing one needs a new `FORMAT`, and a migration from the old.
+format: changing one needs a new `FORMAT`. A field that an older format lacks takes its class's default, so that default
+must leave an older model's answers as they were.
 """
 
 import json
@@ -19,12 +20,14 @@ from noflite.arrays import Array
 from noflite.errors import InputError, Unsupported
 from noflite.files import atomically
 
-FORMAT = 1
-MODELS = {"noflite_auto": "AutoNoflite", "noflite": "Noflite", "constant": "Constant"}
+FORMAT = 2
+MODELS = {"noflite_auto": "AutoNoflite", "noflite": "Noflite", "infs": "INFs", "constant": "Constant"}
 """The models that can be saved, by their names on the command line."""
 
 _CLASSES = {
     "baselines.constant": "Constant",
+    "distributions.discrete": "Discrete",
+    "distributions.gridded": "Gridded",
     "features": "Features Screen",
     "inputs.arms": "Arms",
     "inputs.encoding": "Category Encoder Quantity",
@@ -36,6 +39,9 @@ _CLASSES = {
     "models.auto.population": "Population",
     "models.auto.pursuit": "Pursuit",
     "models.flows": "Flow Gaussianization Residual Sigmoidal Spline",
+    "models.infs.estimator": "INFs",
+    "models.infs.heads": "SplineHead",
+    "models.infs.nuisance": "Nuisance",
     "models.network": "NofliteNetwork",
     "models.noflite": "Noflite",
     "models.priors": "NormalPrior StudentPrior",
@@ -47,6 +53,11 @@ _HOMES = {name: f"noflite.{module}" for module, names in _CLASSES.items() for na
 
 def class_named(name: str) -> Any:
     return getattr(import_module(_HOMES[name]), name)
+
+
+def check_savable(value: Any) -> None:
+    if _HOMES.get(type(value).__name__) != type(value).__module__:
+        raise Unsupported(f"A {type(value).__name__} can't be saved. These can: {', '.join(MODELS.values())}.")
 
 
 def save(model: Any, path: str | Path) -> None:
@@ -90,11 +101,9 @@ def _describe(value: Any, arrays: dict[str, Array]) -> Any:
         return {"dict": {name: _describe(item, arrays) for name, item in value.items()}}
     if isinstance(value, np.random.RandomState):  # it has done its work, which `seed_` records
         return None
-    kind = type(value)
-    if _HOMES.get(kind.__name__) != kind.__module__:
-        raise Unsupported(f"A {kind.__name__} can't be saved. These can: {', '.join(MODELS.values())}.")
+    check_savable(value)
     state = {part.name: getattr(value, part.name) for part in fields(value)} if is_dataclass(value) else vars(value)
-    return {"class": kind.__name__, **_describe(state, arrays)}
+    return {"class": type(value).__name__, **_describe(state, arrays)}
 
 
 def _build(node: Any, file: Any) -> Any:

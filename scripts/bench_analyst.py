@@ -1,4 +1,4 @@
-"""Time AutoNoflite and `noflite predict` against their targets, on made-up tables with skewed noise."""
+"""Time fitting and saving a model, and `noflite predict` against their targets, on made-up tables with skewed noise."""
 
 import tempfile
 import timeit
@@ -14,7 +14,7 @@ from noflite import load
 _FIT = """
 import sys, pandas as pd, noflite
 table = pd.read_parquet(sys.argv[1])
-model = noflite.AutoNoflite(random_state=0)
+model = getattr(noflite, sys.argv[3])(random_state=0)
 model.fit(table.drop(columns=["t", "y"]), table["y"], treatment=table["t"]).save(sys.argv[2])
 """
 
@@ -37,10 +37,12 @@ def main(folder: Path) -> None:
     for rows, columns, target in ((1000, 25, "10 s"), (5000, 80, "45 s"), (100_000, 50, "300 s, 4 GB")):
         made_up(rows, columns).to_parquet(folder / "train.parquet")
         show(
-            f"fit, {rows:,} x {columns}, with start-up",
+            f"AutoNoflite, {rows:,} x {columns}, with start-up",
             target,
-            ["-c", _FIT, folder / "train.parquet", folder / f"{rows}"],
+            ["-c", _FIT, folder / "train.parquet", folder / f"{rows}", "AutoNoflite"],
         )
+    made_up(5000, 80).to_parquet(folder / "train.parquet")
+    show("INFs, 5,000 x 80, with start-up", "20 s", ["-c", _FIT, folder / "train.parquet", folder / "infs", "INFs"])
     model, row = load(folder / "1000"), made_up(1, 25)
     seconds = np.median(timeit.repeat(lambda: model.summary(row), number=1, repeat=30))
     print(f"one row's answers: {1000 * seconds:.1f} ms (target 20 ms)", flush=True)

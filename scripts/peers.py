@@ -1,49 +1,82 @@
-"""Other implementations, fitted with the network sizes and steps that noflite's settings for IHDP have."""
+"""Other implementations. Each is fitted, and gives a function from covariates to mean effects.
+
+Those of noflite's own methods have the network sizes and steps of its settings for IHDP.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from plain_noflite import PlainNoflite
 from torch import Tensor
 
-from noflite.harness.app import compose
+from noflite.arrays import Array
+from noflite.harness.composing import compose
+from noflite.harness.job import Place
 from noflite.observed import Observed
 
-
-def plain_pytorch_loop(table: Observed) -> None:
-    x, t, y = _tensors(table)
-    PlainNoflite(x.shape[1]).fit(x, y, t > 0)
+Effects = Callable[[Array], Any]
 
 
-def cmgp_package(table: Observed) -> None:
+def plain_pytorch_loop(table: Observed) -> Effects:
+    x, t, y = _tensors(table.x, table.t, table.y)
+    model = PlainNoflite(x.shape[1])
+    model.fit(x, y, t > 0)
+
+    def mean(arm: int, new: Array) -> Tensor:
+        return model.mean[arm](model.encoder[arm](model.balancer(*_tensors(new))))
+
+    return lambda new: mean(1, new) - mean(0, new)
+
+
+def cmgp_package(table: Observed) -> Effects:
     from cmgp import CMGP
 
-    CMGP(
-        table.x, table.t.astype(int), table.y, max_gp_iterations=compose(["model=cmgp"]).config["model"]["evaluations"]
-    )
+    return CMGP(table.x, table.t.astype(int), table.y, max_gp_iterations=_ours("cmgp")["evaluations"]).predict
 
 
-def pyro_cevae(table: Observed) -> None:
+def pyro_cevae(table: Observed) -> Effects:
     """Pyro's networks all have one depth; noflite's have two to four layers."""
     import pyro
     from pyro.contrib.cevae import CEVAE
 
-    ours, (x, t, y) = compose(["model=cevae"]).config["model"], _tensors(table)
+    ours, (x, t, y) = _ours("cevae"), _tensors(table.x, table.t, table.y)
     pyro.clear_param_store()
     model = CEVAE(x.shape[1], "normal", latent_dim=ours["latent"], hidden_dim=ours["hidden"], num_layers=3)
     epochs = ours["steps"] // math.ceil(len(table) / ours["batch_size"])
     with pyro.validation_enabled(False):
         model.fit(x, t, (y - y.mean()) / y.std(), epochs, ours["batch_size"], log_every=0)
+    return lambda new: model.ite(*_tensors(new)) * y.std()
 
 
-def ganite_package(table: Observed) -> None:
+def ganite_package(table: Observed) -> Effects:
     """The package's second stage has no critic, so it does less work than noflite's."""
     from ganite import Ganite
 
-    ours = compose(["model=ganite"]).config["model"]
+    ours = _ours("ganite")
     sizes = {"dim_hidden": ours["hidden"], "depth": 1, "minibatch_size": ours["batch_size"]}
-    Ganite(*_tensors(table), **sizes, num_iterations=ours["steps"], num_discr_iterations=2)
+    model = Ganite(*_tensors(table.x, table.t, table.y), **sizes, num_iterations=ours["steps"], num_discr_iterations=2)
+    return lambda new: model(*_tensors(new))
 
 
-def _tensors(table: Observed) -> tuple[Tensor, ...]:
-    return tuple(torch.tensor(part, dtype=torch.float32) for part in (table.x, table.t, table.y))
+def econml_causal_forest(table: Observed) -> Effects:
+    """At its defaults."""
+    from econml.dml import CausalForestDML
+
+    return CausalForestDML(discrete_treatment=True, n_jobs=1, random_state=0).fit(table.y, table.t, X=table.x).effect
+
+
+def stochtree_bart(table: Observed) -> Effects:
+    """As `model=bart` calls it."""
+    model = compose(["dataset=acic2016_10", "model=bart"]).estimator(Place(0))
+    model.fit_many([model], [table])
+    return model.effect
+
+
+def _ours(model: str) -> dict[str, Any]:
+    return compose([f"model={model}"]).config["model"]
+
+
+def _tensors(*arrays: Array) -> tuple[Tensor, ...]:
+    return tuple(torch.tensor(part, dtype=torch.float32) for part in arrays)

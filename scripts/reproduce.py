@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,13 @@ import numpy as np
 from rich.console import Console
 
 from noflite.errors import DataUnavailable, NofliteError
-from noflite.harness.app import compose, describe
+from noflite.harness.app import describe
+from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.models.auto.estimator import INGREDIENTS
 from noflite.report import write_report
 from noflite.report.formats import Table, for_terminal
-from noflite.report.results import Results
+from noflite.report.results import POPULATION_MODELS, Results
 
 BASELINES = ("oracle", "constant", "bart", "cmgp", "ganite", "cevae", "ccn")
 
@@ -37,12 +39,26 @@ def quick() -> Iterator[Part]:
 
 def paper() -> Iterator[Part]:
     baselines = [f"model={name}" for name in BASELINES]
-    jobs = [*baselines, "model=noflite metrics=truncation", "model=noflite_auto"]
+    jobs = [*baselines, "model=infs", "model=noflite metrics=truncation", "model=noflite_auto"]
     yield Part("dataset=ihdp", jobs, "dataset=ihdp_sim")
     flows = ["model.flow_layers=0", "experiment=edu_validated", "experiment=edu_validated model.flow_layers=0"]
     yield Part("dataset=edu", jobs + flows, "dataset=edu_sim")
     yield Part("dataset=news", jobs, "dataset=news_sim replications=5")
-    yield Part("dataset=acic2016_10", [*baselines, "model=noflite", "model=noflite_auto"])
+    yield Part("dataset=acic2016_10", [*baselines, "model=infs", "model=noflite", "model=noflite_auto"])
+    yield from populations()
+
+
+def populations() -> Iterator[Part]:
+    """The INFs paper."""
+    jobs = [f"model={name} metrics=population" for name in POPULATION_MODELS]
+    with_oracle = [*jobs, "model=oracle metrics=population"]
+    yield Part("dataset=acic2016 dataset.splits=5", jobs)
+    yield Part("dataset=acic2018", jobs)
+    yield Part("dataset=ihdp", with_oracle)
+    for b in np.arange(1.5, 5.5, 0.5):
+        yield Part(f"dataset=polynomial dataset.b={b}", with_oracle)
+    yield Part("dataset=tobacco", jobs)
+    yield Part("dataset=hcmnist", jobs)
 
 
 def unseen_acic() -> Iterator[Part]:
@@ -54,6 +70,7 @@ def ablations() -> Iterator[Part]:
     """On development data alone, since what they show decides what stays."""
     jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *INGREDIENTS)]
     yield Part("dataset=varied_sim replications=12", jobs)
+    yield Part("dataset=varied_sim dataset.rows=8000 replications=[4,11,16,23]", jobs)  # the dense surfaces
     yield Part("dataset=ihdp replications=6", jobs)
     yield Part("dataset=edu_sim replications=2", jobs)
     yield Part(f"dataset=acic2016 {_replications(range(10, 30, 5))}", jobs)
@@ -64,7 +81,7 @@ def _replications(numbers: range) -> str:
 
 
 PLANS: dict[str, Callable[[], Iterator[Part]]] = {
-    plan.__name__: plan for plan in (quick, paper, unseen_acic, ablations)
+    plan.__name__: plan for plan in (quick, paper, populations, unseen_acic, ablations)
 }
 
 
@@ -74,7 +91,7 @@ def run_part(part: Part, folder: Path) -> int:
     for overrides in part.jobs:
         try:
             job = compose([*part.data.split(), *overrides.split(), f"out='{folder}'"])
-            outcome = run(job)
+            start, outcome = time.perf_counter(), run(job)
         except DataUnavailable as error:
             print(f"{error}\nSo {part.data} is marked as not run.", flush=True)
             return failures + (run_part(Part(part.stand_in, part.jobs), folder) if part.stand_in else 0)
@@ -82,7 +99,7 @@ def run_part(part: Part, folder: Path) -> int:
             print(f"{part.data} {overrides} failed. {error}", flush=True)
             failures += 1
         else:
-            print(describe(job, outcome), flush=True)
+            print(f"[{time.perf_counter() - start:4.0f} s]", describe(job, outcome), flush=True)
             failures += len(outcome.failures)
     return failures
 
@@ -91,7 +108,7 @@ def comparison(ours: Results, committed: Results) -> Table:
     """Another processor rounds differently, which training amplifies into a change as large as another seed's."""
     rows = []
     for data in dict.fromkeys(committed.datas + ours.datas):
-        for metric in ("ll_kde", "sqrt_pehe"):
+        for metric in ("ll_kde", "sqrt_pehe", "log_prob_out_0", "log_prob_out_1"):
             new, old = ours.values(data, metric), committed.values(data, metric)
             for method in dict.fromkeys([*old, *new]):
                 pair = [side[method].dropna() for side in (new, old) if method in side]

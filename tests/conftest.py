@@ -11,6 +11,8 @@ torch.set_num_threads(1)
 def isolated(tmp_path, monkeypatch):
     """No test reaches the network, or reads or writes the user's folders."""
     monkeypatch.setenv("NOFLITE_OFFLINE", "1")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.setenv("NOFLITE_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("NOFLITE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("MPLBACKEND", "agg")

@@ -136,3 +136,11 @@ def test_one_column_that_matters_is_found_in_a_wide_table(counts):
 def test_a_tiny_arm_is_refused():
     with pytest.raises(InputError, match="41 control and 9 treated"):
         AutoNoflite().fit(np.eye(50), np.arange(50), treatment=np.arange(50) < 9)
+
+
+def test_the_law_widens_beyond_the_training_rows(make_table):
+    table = make_table(400)
+    model = AutoNoflite(effort=0.1, random_state=0).fit(table.x, table.y, treatment=table.t)
+    inside, far = model.outcome_distribution([[0, 0, 0], [0, 0, 10]], 1).std()
+    assert inside == pytest.approx(0.5, abs=0.1)
+    assert far > 1.5 * table.y.std()

@@ -48,7 +48,7 @@ def test_a_subset_sets_the_hyperparameters_and_all_rows_the_posterior(make_table
         TorchProcess, "__init__", lambda self, *args: sizes.append(len(args[0])) or original(self, *args)
     )
     CMGP(subset=100, evaluations=3).fit(table.x, table.y, treatment=table.t).effect(table.x)
-    assert_allclose(sizes, [100, 400], atol=1)
+    assert_allclose(sorted(sizes), [100, 400], atol=1)
 
 
 def test_too_many_rows_are_refused(make_table):

@@ -3,11 +3,14 @@ import http.server
 import threading
 import zipfile
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from noflite.datasets import fetching
+import rdata
+import sklearn.datasets
+from noflite.datasets import acic2018, fetching, hcmnist
 from noflite.datasets.acic2016 import ACIC2016
 from noflite.datasets.acic2016_10 import ACIC2016Ten
 from noflite.datasets.edu import EDU
@@ -17,6 +20,8 @@ from noflite.datasets.ihdp import IHDP
 from noflite.datasets.ihdp_sim import IHDPSim
 from noflite.datasets.news import News
 from noflite.datasets.news_sim import NewsSim
+from noflite.datasets.polynomial import Polynomial
+from noflite.datasets.tobacco import Tobacco
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.model_selection import train_test_split
@@ -181,3 +186,75 @@ def test_the_data_command(capsys):
     assert "ihdp_sim: simulated" in printed.out
     assert "edu/edu_train.npy is missing" in printed.err
     assert main(["data", "fetch", "idhp"]) == 1
+
+
+def test_acic_splits_each_hold_out_another_fifth():
+    pd.DataFrame({"a": range(50)}).to_csv(place("acic2016/x.csv"), index=False)
+    outcomes = pd.DataFrame({"z": [0, 1] * 25} | {name: range(50) for name in ("y0", "y1", "mu0", "mu1")})
+    outcomes.to_csv(place(ACIC2016()._outcomes(0).name), index=False)
+    held = [frozenset(ACIC2016(splits=5).load_split(0, split).test_x[:, 0]) for split in range(5)]
+    assert [len(rows) for rows in set(held)] == [10] * 5
+
+
+def test_acic2018_files_join_on_their_ids():
+    ids = np.arange(40)
+    pd.DataFrame({"sample_id": ids[::-1], "a": ids[::-1]}).to_csv(place("acic2018/x.csv"), index=False)
+    factual, both = (place(file.name) for file in acic2018._files(3))
+    assert both.stem == f"{factual.stem}_cf"
+    seen = ids[5:35]
+    pd.DataFrame({"sample_id": seen, "z": seen % 2, "y": seen + 100 * (seen % 2)}).to_csv(factual, index=False)
+    pd.DataFrame({"sample_id": seen, "y0": seen, "y1": seen + 100})[::-1].to_csv(both, index=False)
+    data = acic2018.ACIC2018().load_split(3, 1)
+    assert_array_equal([data.truth.y0, data.truth.y1 - 100], [data.test_x[:, 0]] * 2)
+    assert_array_equal([data.train_truth.y0, data.train.y - 100 * data.train.t], [data.train.x[:, 0]] * 2)
+    assert (len(data.train), len(data.test_x)) == (24, 6)
+
+
+def test_polynomial_follows_its_exact_laws_which_differ_only_in_shape():
+    data = Polynomial(b=3, rows=20_000).load(0)
+    for law, y, below_five in zip(data.populations, vars(data.truth).values(), (0.514, 0.639), strict=True):
+        assert stats.kstest(law.cdf(y), "uniform").pvalue > 1e-3
+        assert (law.mean()[0], law.std()[0]) == pytest.approx((4.77, 4.06), abs=0.01)
+        assert law.cdf(5.0) == pytest.approx(below_five, abs=2e-3)
+
+
+def test_tobacco_files():
+    years, names = np.arange(1970, 2001), {"AL": "Alabama", "AK": "Alaska", "AR": "Arkansas", "CA": "California"}
+    rows = [(code, name, year, index + year) for index, (code, name) in enumerate(names.items()) for year in years]
+    sales = pd.DataFrame(rows[::-1], columns=["LocationAbbr", "LocationDesc", "Year", "Data_Value"])
+    kinds = ("Cigarette Consumption (Pack Sales Per Capita)", "Average Cost per pack")
+    pd.concat([sales.assign(SubMeasureDesc=kind) for kind in kinds]).to_csv(place("tobacco/prop99.csv"))
+    states = pd.DataFrame({"state": np.repeat([1.0, 2.0, 3.0], 31), "year": np.tile(1.0 * years, 3)})
+    states = states.assign(lnincome=1.0, age15to24=2.0, retprice=3.0, beer=states.state.where(states.year == 1980))
+    rdata.write_rda(place("tobacco/smoking.rda"), {"smoking": states})
+    table = Tobacco().load(0).train
+    assert_array_equal(table.x[:, 3], states.state)
+    assert_array_equal(table.y - table.x[:, 4], np.repeat([0, 2, 3], 31))
+    assert_array_equal(table.t, (states.state == 3) & (states.year >= 1989))
+
+
+def test_hcmnist_on_small_digits():
+    images, digits = sklearn.datasets.load_digits(return_X_y=True)
+    phi = hcmnist.places(images, digits)
+    assert (np.abs(phi - (0.4 * digits - 1.8)) <= 0.2 + 1e-9).all()
+    assert stats.spearmanr(phi[digits == 4], images[digits == 4].sum(axis=1)).statistic > 0.99
+    data = hcmnist.simulate(images, digits, 0)
+    by_image = {row.tobytes(): place for row, place in zip(images, phi, strict=True)}
+    phi, u = np.array([by_image[row[:-1].tobytes()] for row in data.train.x]), data.train.x[:, -1]
+    assert_allclose(data.train_truth.effect, 2 * phi + 2 - 4 * np.sin(2 * phi), atol=1e-9)
+    noise = data.train_truth.y1 - (phi + 1 - 2 * np.sin(2 * phi) - (4 * u - 2) * (1 + phi / 2))
+    assert stats.kstest(noise, "norm").pvalue > 1e-3
+    odds = np.e ** (2 * u - 1) * np.exp(0.75 * phi + 0.5)
+    assert_allclose(np.bincount(1 * (u > 0), data.train.t - odds / (1 + odds)) / len(u), 0, atol=0.03)
+
+
+def test_mnist_is_fetched_once_and_never_offline(monkeypatch):
+    with pytest.raises(DataUnavailable, match="NOFLITE_OFFLINE"):
+        hcmnist.HCMNIST().fetch([0])
+    images = np.broadcast_to((np.arange(70_000) % 251).astype(np.uint8)[:, None], (70_000, 784))
+    answers = [SimpleNamespace(data=images, target=(np.arange(70_000) % 10).astype(str).astype(object))]
+    monkeypatch.setattr(sklearn.datasets, "fetch_openml", lambda *_, **__: answers.pop())
+    monkeypatch.delenv("NOFLITE_OFFLINE")
+    hcmnist.HCMNIST().fetch([0])
+    data = hcmnist.HCMNIST().load(0)
+    assert (data.train.x.shape, data.test_x.shape) == ((33_600, 785), (8400, 785))

@@ -10,12 +10,15 @@ from noflite.baselines.cevae import CEVAE
 from noflite.baselines.cmgp import CMGP
 from noflite.baselines.constant import Constant
 from noflite.baselines.ganite import GANITE
+from noflite.baselines.mdn import MDN
+from noflite.baselines.tarnet import TARNet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from torch.overrides import TorchFunctionMode
 
-from noflite import AutoNoflite, Noflite
+from noflite import AutoNoflite, INFs, Noflite
 from noflite.distributions import Continuous
 from noflite.errors import InputError, Unsupported
 from noflite.training.neural import NeuralEstimator
@@ -24,6 +27,9 @@ from noflite.training.stack import Stack
 MODELS = {
     "noflite": Noflite(steps=300),
     "auto": AutoNoflite(effort=0.3),
+    "infs": INFs(steps=300, target_steps=5),
+    "mdn": MDN(steps=500, optimizer="adam", lr=0.02),
+    "tarnet": TARNet(steps=400, optimizer="adam", lr=0.02),
     "constant": Constant(),
     "cmgp": CMGP(evaluations=25),
     "bart": BART(trees=30, draws=100),
@@ -56,6 +62,7 @@ def test_learns_an_effect_law(name, make_table):
     assert law.sample(9).shape == (40, 9)
     assert_allclose(law.cdf(law.quantile(0.3)), 0.3, atol=0.01)
     assert_allclose(law.expected_utility(lambda effect: effect), law.mean(), atol=5e-3)
+    assert model.interventional_distribution(1, x).mean() == pytest.approx(arms[1].mean().mean(), abs=0.02)
     low, high = law.prob_positive_bounds()
     assert ((low >= 0) & (low <= law.prob_positive()) & (law.prob_positive() <= high) & (high <= 1)).all()
     assert_array_equal(model.effect_distribution(x).interval(), law.interval())
@@ -117,13 +124,25 @@ def test_refuses_to_predict_before_fitting(name):
 
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if isinstance(model, NeuralEstimator)])
 def test_a_step_stays_on_its_device(name, make_table):
-    """The meta device stands in for a GPU: mixing it with the CPU is an error too."""
+    """The meta device stands in for a GPU: mixing it with the CPU, or reading a value, is an error too.
+
+    A CUDA graph can't capture a tensor made on the host either, so after a warm-up there must be none.
+    """
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            assert function not in (torch.tensor, torch.as_tensor, torch.Tensor.new_tensor)
+            return function(*args, **kwargs or {})
+
     table, model = make_table(60), brief(name)
     member = model._member(table, model._scaling(table), 0)
     stack = Stack([type(member)(**vars(member) | {"device": "meta"})])
     for stage in member.learner.stages():
         for update in stage:
-            changed = stack._step(update, [*stack.state.values(), *stack._inputs(update, 0, 1)[0]])
+            inputs = [*stack.state.values(), *stack._inputs(update, 0, 1)[0]]
+            stack._step(update, inputs)
+            with Watch():
+                changed = stack._step(update, inputs)
             assert {tensor.device.type for tensor in changed} == {"meta"}
 
 
@@ -131,8 +150,9 @@ def test_a_step_stays_on_its_device(name, make_table):
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if "device" in model.get_params()])
 def test_the_gpu_agrees_with_the_cpu(name, make_table):
     table = make_table(100)
-    cpu, gpu = (fit(brief(name).set_params(device=device), table).effect(table.x) for device in ("cpu", "cuda"))
-    assert_allclose(cpu, gpu, atol=0.01)
+    cpu, gpu = (fit(brief(name).set_params(device=device), table) for device in ("cpu", "cuda"))
+    assert_allclose(cpu.effect_distribution(table.x).sample(5), gpu.effect_distribution(table.x).sample(5), atol=0.02)
+    assert_allclose(cpu.quantile_effect([0.2, 0.8]), gpu.quantile_effect([0.2, 0.8]), atol=0.02)
 
 
 @pytest.mark.parametrize(

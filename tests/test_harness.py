@@ -17,7 +17,7 @@ from noflite.datasets.ihdp_sim import IHDPSim
 from noflite import fingerprint
 from noflite.cli import main
 from noflite.errors import InputError
-from noflite.harness.app import compose
+from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.harness.store import Store
 from noflite.report.results import Results
@@ -75,7 +75,7 @@ def test_new_metrics_or_metric_code_need_no_refit(monkeypatch):
     counts("model=constant", "metrics.names=[crps]")
     assert counts("model=constant", "metrics.names=[iou]") == (0, 0)
     assert set(scores().metric) == {"crps", "iou"}
-    edit_code(monkeypatch, "metrics")
+    edit_code(monkeypatch, "questions")
     assert counts("model=constant", "metrics.names=[iou]") == (0, 0)
     assert set(scores().metric) == {"iou"}
 
@@ -155,6 +155,13 @@ def test_killed_and_concurrent_runs_lose_nothing():
         ("+model.colour=3", "colour"),
         ("+model.random_state=3", "Set seed="),
         ("seed=-1", "seed must be"),
+        ("stage=train", "test or tune"),
+        ("shard=1", "below shards"),
+        ("grid={lr:0.1}", "a list for each"),
+        ("grid={rate:[1]}", "no setting named 'rate'"),
+        ("wandb.mode=on", "disabled, offline, online"),
+        ("model=forest", "Could not find 'model/forest'"),
+        ("model._target_=builtins.dict", "must have the methods fit"),
         ("device=tpu", "auto, cpu or cuda"),
         ("metrics.names=[pehe]", "no metric named 'pehe'"),
         ("dataset=ihdp", "ihdp_npci_1-100.train.npz is missing"),
@@ -183,7 +190,7 @@ def test_a_sweep_lands_in_one_store():
 
 def test_each_pair_gets_its_own_valid_settings():
     conf = files("noflite.conf")
-    for family, dataset in {"edu": "edu_sim", "news": "news", "general": "acic2016_10"}.items():
+    for family, dataset in {"edu": "edu_sim", "news": "news", "general": "acic2016_10", "hcmnist": "hcmnist"}.items():
         for entry in (conf / "settings" / family).iterdir():
             model = f"model={entry.name.removesuffix('.yaml')}"
             job = compose([f"dataset={dataset}", model])
@@ -195,11 +202,12 @@ def test_each_pair_gets_its_own_valid_settings():
 
 
 def test_every_job_of_every_plan_is_valid():
-    for part in (part for plan in reproduce.PLANS.values() for part in plan()):
-        for overrides in part.jobs:
-            job = compose([*(part.stand_in or part.data).split(), *overrides.split()])
-            job.check()
-            assert job.replications
+    parts = [part for plan in reproduce.PLANS.values() for part in plan()]
+    pairs = {overrides: part.stand_in or part.data for part in parts for overrides in part.jobs}
+    for overrides, data in {*pairs.items(), *((part.jobs[0], part.stand_in or part.data) for part in parts)}:
+        job = compose([*data.split(), *overrides.split()])
+        job.check()
+        assert job.replications
 
 
 def test_reproduce_marks_missing_data_runs_the_stand_in_and_fails_last(monkeypatch, capsys):

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from scipy import stats
 
 from noflite.cli import main
 from noflite.harness.store import Batch, Cell, Store
-from noflite.report import formats, published, tables
+from noflite.report import formats, page, population_tables, published, tables
 from noflite.report.results import Results
 from noflite.report.summary import summarise
 
@@ -88,6 +89,40 @@ def test_the_report_has_every_table_and_figure(capsys):
     assert f"{mean:.3f} ± " in Path("out/tables/ihdp_sim.md").read_text()
     assert {path.suffix for path in Path("out/tables").glob("table2.*")} == {".md", ".tex", ".csv"}
     assert {path.suffix for path in Path("out/figures").glob("calibration.*")} == {".png", ".pdf"}
+
+
+def test_each_split_and_arm_is_a_contest():
+    def cell(model, split, *arms):
+        values = {f"log_prob_{rows}_{arm}": value for rows in ("in", "out") for arm, value in enumerate(arms)}
+        return Cell(0, split, "data", "", f"{model}{split}", values, error=None if arms else "Diverged")
+
+    entered = {"infs": [(-1, -2), (-9, -9), (0, 0)], "mdn": [(-2, -2), ()], "oracle": [(0, 0)] * 3}
+    for model, splits in entered.items():
+        cells = [cell(model, split, *values) for split, values in enumerate(splits)]
+        Store("out").add(Batch("acic2016", model, "", 0, "recipe", {"dataset": {}}, {"files": {}}, cells))
+    (table,) = population_tables.win_shares(results().populations)
+    assert table.header[1] == "acic2016, in-sample, 4 contests"
+    rows = {row[0]: row[1:] for row in table.rows}
+    assert rows["infs"] == ["87.5 (37.7)", "87.5 (30.4)"]
+    assert (rows["mdn"][0], rows["kde"][0]) == ("12.5 (29.0)", "not run (1.0)")
+
+
+def test_population_scores_get_their_own_tables_and_figures():
+    sweep = ["dataset=polynomial", "dataset.b=2.0,3.0", "model=oracle,dkme", "replications=2", "out=out"]
+    assert main(["run", "-m", *sweep]) == main(["report", "out"]) == 0
+    assert {path.stem for path in Path("out/tables").iterdir()} == {"table1", "population", "population_tests"}
+    assert {"densities_polynomial", "score_against_shift"} <= {path.stem for path in Path("out/figures").iterdir()}
+    means = results().values("polynomial", "log_prob_in_0").mean()
+    assert means["oracle"] > means["dkme"]
+
+
+def test_the_page_needs_nothing_else_and_keeps_text_as_text():
+    add("noflite", [1, 2, 4], variant="model.name=<script>alert(1)</script>")
+    page.write_index(results(), [], [], [])
+    text = Path("out/index.html").read_text()
+    assert "&lt;script&gt;alert" in text
+    assert (text.count("<script"), text.count("<path")) == (1, 3)
+    assert re.findall(r'(?:src|href)="(?!data:|#)', text) == []
 
 
 def test_an_empty_folder_is_refused(capsys):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 from scipy import sparse
 
-from noflite import AutoNoflite, Noflite, load, saving
+from noflite import AutoNoflite, INFs, Noflite, load, saving
 from noflite.errors import InputError, Unsupported
 
 SAVED = Path(__file__).parent / "saved"
@@ -22,6 +22,7 @@ SAVED = Path(__file__).parent / "saved"
         Constant(random_state=np.random.RandomState(0)),
         Noflite(steps=5, flow="spline", prior="student"),
         AutoNoflite(effort=0.01),
+        INFs(steps=5, target_steps=5),
     ],
     ids=type,
 )
@@ -30,14 +31,18 @@ def test_a_saved_model_predicts_the_same(model, wide, make_table):
     table = make_table(80)
     x = pd.DataFrame({"size": table.x[:, 0], "kind": np.where(table.x[:, 1] > 0, "a", None)})
     x, y = (sparse.random_array((80, 250), density=0.1, rng=0).tocsr(), table.y > 1) if wide else (x, table.y)
-    model.fit(x, y, treatment=table.t).save("model")
+    model.fit(x, table.y if isinstance(model, INFs) else y, treatment=table.t).save("model")
+    assert load("model").rows_ is None
+    assert_allclose(load("model").quantile_effect([0.1, 0.6]), model.quantile_effect([0.1, 0.6]))
     pd.testing.assert_frame_equal(load("model").summary(x[:9]), model.summary(x[:9]))
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.model")), ids=lambda path: path.stem)
 def test_every_released_format_still_opens(path):
-    found = load(path).summary(pd.read_csv(SAVED / "people.csv"))
-    assert_allclose(found, pd.read_csv(path.with_suffix(".csv")), rtol=1e-3, atol=1e-3)
+    found, expected = load(path).summary(pd.read_csv(SAVED / "people.csv")), pd.read_csv(path.with_suffix(".csv"))
+    if "quantile_effect" in expected:
+        found["quantile_effect"] = load(path).quantile_effect(np.linspace(0.2, 0.8, len(found)))
+    assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_the_current_format_is_among_them():

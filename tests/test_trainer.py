@@ -1,23 +1,27 @@
 import logging
 import os
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from noflite.baselines.ganite import GANITE
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_noflite import PlainNoflite
 from scipy import sparse
 
 from noflite import Noflite, parallel
 from noflite.errors import Diverged, InputError, NofliteError
-from noflite.harness.app import compose
+from noflite.harness.composing import compose
 from noflite.observed import Observed
-from noflite.training import compiler, trainer
+from noflite.training import compiler, graphs, trainer
 from noflite.training.layers import linear, projected_noise
 from noflite.training.optimizers import Optimizer, clock
-from noflite.training.stack import Stack
+from noflite.training.stack import Stack, _changed_by
 from noflite.training.trainer import train
+
+SGD = partial(torch.optim.SGD, momentum=0.9)
 
 
 def member_of(estimator, table, seed=0):
@@ -41,7 +45,7 @@ def plain_weights(plain):
 def test_stacked_steps_equal_an_ordinary_pytorch_loop(make_table):
     table = make_table(200)
     tables = [table, replace(table, y=30 * table.y)]  # the second one's gradient is clipped
-    paper = compose(["model.steps=25", "model.lr=0.003", "device=cpu"]).estimator(0)
+    paper = compose(["model.steps=25", "model.lr=0.003", "device=cpu"]).estimator((0, 0))
     members = [member_of(paper, table, seed) for seed, table in enumerate(tables)]
     for member, trained in zip(members, train(members), strict=True):
         alone, plain = Stack([member]), PlainNoflite(3, lr=0.003)
@@ -56,8 +60,8 @@ def test_stacked_steps_equal_an_ordinary_pytorch_loop(make_table):
             assert_allclose(trained[name][copy], weight, atol=2e-5, err_msg=name)
 
 
-def test_rmsprop_and_annealing_equal_pytorch():
-    for rule, kind in (("rmsprop", torch.optim.RMSprop), ("adam", torch.optim.Adam)):
+def test_optimizers_and_annealing_equal_pytorch():
+    for rule, kind in (("rmsprop", torch.optim.RMSprop), ("adam", torch.optim.Adam), ("sgd", SGD)):
         ours, weight = Optimizer(rule, anneal=True), torch.ones(1, 5, dtype=torch.float64)
         theirs = kind([weight], lr=0.1)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(theirs, 20)
@@ -113,7 +117,7 @@ def test_projected_noise_has_the_law_and_mean_gradient_of_noise_on_every_input()
 def test_compiled_step_equals_the_eager_one_and_is_cached(make_table, monkeypatch, caplog):
     monkeypatch.setattr(trainer, "_STEPS_WORTH_COMPILING", 1)
     model = Noflite(steps=20, hidden=4, flow_layers=0, device="cpu", compile=True)
-    members = [member_of(model, make_table(seed=seed), seed) for seed in range(3)]
+    members = [member_of(model, make_table(300 + 900 * seed, seed), seed) for seed in range(3)]
     with caplog.at_level(logging.WARNING):
         together, alone = train(members), train(members[1:2])
     assert [record.message[:9] for record in caplog.records if record.name == compiler.__name__] == ["Compiling"]
@@ -128,6 +132,20 @@ def test_a_failed_compilation_falls_back(make_table, monkeypatch, caplog):
     member = member_of(Noflite(steps=5, device="cpu"), make_table())
     assert_same(train([replace(member, compile=True)])[0], train([member])[0], atol=1e-5)
     assert "without compilation" in caplog.text
+
+
+def test_a_step_on_fixed_addresses_trains_as_the_plain_one_does(make_table, monkeypatch):
+    """All of the CUDA graph's path but the capture itself, with several updates that share their state."""
+
+    def prepare(self, stage, number, index, example):
+        changed = [list(self.state).index(name) for name in _changed_by(stage[index])]
+        return graphs.graphed(partial(self._step, stage[index]), list(self.state.values()), example, changed)
+
+    member = member_of(GANITE(steps=30, hidden=4, device="cpu"), make_table())
+    (plain,) = Stack([member]).train()
+    monkeypatch.setattr(graphs, "_capture", lambda work, warm_up: warm_up() and work)
+    monkeypatch.setattr(Stack, "_prepare", prepare)
+    assert_same(Stack([member]).train()[0], plain, atol=0)
 
 
 def test_stacks_fit_the_memory(make_table, monkeypatch):

@@ -1,4 +1,3 @@
-defaults:
-  - override /family@_global_.family: general
-
 _target_: noflite.datasets.varied_sim.VariedSim
+rows: null # each scenario's own
+columns: null

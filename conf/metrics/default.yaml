@@ -11,5 +11,14 @@ names:
   - published_ll
   - published_sqrt_pehe
   - published_iou
+  - log_prob_in_0
+  - log_prob_in_1
+  - log_prob_out_0
+  - log_prob_out_1
+  - wasserstein_in_0
+  - wasserstein_in_1
+  - wasserstein_out_0
+  - wasserstein_out_1
+  - average_effect
 draws: 500
 truncations: []

@@ -6,6 +6,7 @@ from noflite.distributions.difference import difference, with_truncation
 from noflite.distributions.discrete import Discrete
 from noflite.distributions.gridded import Gridded
 from noflite.distributions.law import Law
+from noflite.distributions.mixtures import NormalMixture, average
 from noflite.distributions.samples import Samples, paired
 from noflite.distributions.truncated import truncate
 
@@ -16,7 +17,9 @@ __all__ = [
     "Gridded",
     "Law",
     "Normal",
+    "NormalMixture",
     "Samples",
+    "average",
     "difference",
     "paired",
     "truncate",

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.special import ndtr, ndtri
 
 from noflite.arrays import Array
 from noflite.distributions.law import Law, blocks, weighted_moments
 
+LAST_SCORE = 37.0  # beyond it a tail's probability underflows
 _KNOT_SCORES = np.array([0.6, 1.2, 1.8, 2.5, 3.2, 4.0, 5.0, 6.5, 8.5, 11.0, 14.0, 18.0])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 _ATOM_SCORES = np.linspace(-8, 8, 4000)
@@ -17,6 +19,19 @@ _ATOM_SCORES = np.linspace(-8, 8, 4000)
 
 def normal_log_density(score: Array) -> Array:
     return -0.5 * score * score - 0.5 * np.log(2 * np.pi)
+
+
+def mixed(scores: Array, log_densities: Array, log_weights: Array | float, axis: int) -> tuple[Array, Array]:
+    """The normal score and log-density of a mixture, from those of its parts along an axis."""
+    weights = np.exp(log_weights)
+    # PyTorch's erfc is vectorised, and several times as fast as SciPy's.
+    tails = torch.from_numpy(np.minimum(np.abs(scores), LAST_SCORE) * 0.5**0.5).erfc_().numpy() * (weights / 2)
+    passed, signed = weights * ~np.signbit(scores), np.copysign(tails, scores).sum(axis)
+    below, above = passed.sum(axis) - signed, (weights - passed).sum(axis) + signed
+    terms = log_densities + log_weights
+    peak = np.maximum(terms.max(axis, keepdims=True), -1e300)
+    log_density = peak.squeeze(axis) + np.log(np.exp(np.maximum(terms - peak, -700)).sum(axis))
+    return np.copysign(ndtri(np.minimum(below, above)), below - above), log_density
 
 
 def gauss_legendre(knots: Array, pieces: int = 1) -> tuple[Array, Array]:

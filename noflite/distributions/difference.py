@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from noflite.arrays import Array
 from noflite.distributions.analytic import Normal
-from noflite.distributions.continuous import Continuous, gauss_legendre, normal_log_density
+from noflite.distributions.continuous import LAST_SCORE, Continuous, gauss_legendre, normal_log_density
 from noflite.distributions.discrete import Discrete, discrete_difference
 from noflite.distributions.gridded import Gridded
 from noflite.distributions.law import Law, blocks
@@ -20,7 +20,6 @@ from noflite.errors import InputError, Unsupported
 
 _LOCKSTEP = 0.9999
 _LOCKSTEP_LEVELS = (np.arange(2000) + 0.5) / 2000
-_LAST_SCORE = 37.0  # beyond it a tail's probability underflows
 
 
 def check_rho(rho: float) -> None:
@@ -117,7 +116,7 @@ class Difference(Continuous):
 
     def _score(self, rows: Array, points: Array) -> tuple[Array, Array]:
         scores, log_density = self._integrate(np.repeat(rows, points.shape[1]), points.ravel())
-        log_slope = log_density - normal_log_density(np.clip(scores, -_LAST_SCORE, _LAST_SCORE))
+        log_slope = log_density - normal_log_density(np.clip(scores, -LAST_SCORE, LAST_SCORE))
         return scores.reshape(points.shape), log_slope.reshape(points.shape)
 
     def _integrate(self, rows: Array, effects: Array) -> tuple[Array, Array]:
@@ -133,7 +132,7 @@ class Difference(Continuous):
             score0, log_density0 = self.control[index]._evaluate(nodes)
             given, log_given = self.treated[index]._evaluate(nodes + effect)
             if self.rho:
-                score1, score0 = np.clip(given, -1e6, 1e6), np.clip(score0, -_LAST_SCORE, _LAST_SCORE)
+                score1, score0 = np.clip(given, -1e6, 1e6), np.clip(score0, -LAST_SCORE, LAST_SCORE)
                 given = (score1 - self.rho * score0) / slack
                 log_given = log_given + (score1 * score1 - given * given) / 2 - np.log(slack)
             mass = weights * np.exp(log_density0)

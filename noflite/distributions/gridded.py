@@ -64,6 +64,8 @@ class Gridded(Continuous):
         return len(self.values)
 
     def _knots(self) -> Array:
+        if self.values.shape[1] < _KNOTS_IN_QUADRATURE:  # too few to be trusted to span the law
+            return np.sort(np.hstack([self.values, super()._knots()]))
         return self.values[:, np.linspace(0, self.values.shape[1] - 1, _KNOTS_IN_QUADRATURE).round().astype(int)]
 
     def _evaluate(self, values: Array) -> tuple[Array, Array]:

@@ -12,12 +12,14 @@ from noflite.distributions.difference import Difference
 from noflite.distributions.discrete import Discrete
 from noflite.distributions.gridded import Gridded
 from noflite.distributions.law import Law
+from noflite.distributions.mixtures import NormalMixture
 from noflite.distributions.samples import Samples
 from noflite.distributions.truncated import Truncated
 from noflite.errors import Unsupported
 
 _KINDS: dict[str, type[Law]] = {
-    kind.__name__: kind for kind in (Difference, Discrete, Exponential, Gridded, Normal, Samples, Truncated)
+    kind.__name__: kind
+    for kind in (Difference, Discrete, Exponential, Gridded, Normal, NormalMixture, Samples, Truncated)
 }
 
 

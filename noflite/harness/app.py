@@ -1,39 +1,53 @@
-"""`noflite run`: Hydra composes a data set, a model and metrics into a job."""
+"""`noflite run`: Hydra composes a data set, a model and metrics into a job, and may sweep over many."""
 
+import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from unittest.mock import patch
 
 import hydra
 import numpy as np
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from hydra.errors import HydraException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
 
-from noflite.errors import NofliteError
+from noflite.errors import InputError, NofliteError
+from noflite.harness.composing import CONFIG_MODULE, jobs_of
 from noflite.harness.job import Job
-from noflite.harness.runner import Outcome, run
+from noflite.harness.runner import Outcome, run_together
+from noflite.harness.tracking import Illustrator, tracked
+from noflite.metrics import validation
 
-CONFIG_MODULE = "noflite.conf"
-_HEADLINE = ("ll_kde", "sqrt_pehe", "coverage")
-_problems: list[str] = []
-
-
-def main(arguments: Sequence[str]) -> int:
-    """The exit status: 1 if any job or fit failed, once all the others have finished."""
-    saved, sys.argv = sys.argv, ["noflite run", *arguments]
-    _problems.clear()
-    try:
-        hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_task)()
-    finally:
-        sys.argv = saved
-    return int(bool(_problems))
+_HEADLINE = (validation.METRIC, "ll_kde", "sqrt_pehe", "coverage", "log_prob_out_0", "log_prob_out_1")
 
 
-def compose(overrides: Sequence[str]) -> Job:
-    """The job that `noflite run` makes of these overrides."""
-    with hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
-        config = hydra.compose("config", list(overrides), return_hydra_config=True)
-        return _job(config, config.hydra.runtime.choices)
+class _Reported(Exception):
+    """A job failed and has said why. Hydra carries this back from any launcher, once the other jobs have ended."""
+
+
+def main(arguments: Sequence[str], illustrate: Illustrator) -> int:
+    """The exit status: 1 if any job or fit failed."""
+    launcher = os.getpid()
+
+    def task(config: DictConfig) -> float | None:
+        try:
+            return _run(config, illustrate)
+        except NofliteError as error:
+            print(f"noflite: {error}", file=sys.stderr)
+            if os.getpid() == launcher:
+                raise _Reported from error
+            raise
+
+    # Hydra reads its arguments from argv, and would print a traceback for any error that it wasn't told to raise.
+    with patch.object(sys, "argv", ["noflite run", *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        try:
+            hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(task)()
+        except _Reported:
+            return 1
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(str(error)) from error
+    return 0
 
 
 def describe(job: Job, outcome: Outcome) -> str:
@@ -46,37 +60,14 @@ def describe(job: Job, outcome: Outcome) -> str:
     return text + "".join(f"\n  replication {cell.replication} failed. {cell.error}" for cell in outcome.failures)
 
 
-def _task(config: DictConfig) -> None:
-    try:
-        job = _job(config, HydraConfig.get().runtime.choices)
-        outcome = run(job)
-    except NofliteError as error:
-        print(f"noflite: {error}", file=sys.stderr)
-        _problems.append(str(error))
-    else:
-        print(describe(job, outcome), flush=True)
-        _problems.extend(str(cell.error) for cell in outcome.failures)
-
-
-def _job(config: DictConfig, choices: Mapping[str, str]) -> Job:
-    """The variant lists the settings that differ from the stock ones for this pair, however they came to differ."""
-    names = {group: choices[group] for group in ("dataset", "model")}
-    resolved, stock = _resolved(config), _resolved(hydra.compose("config", [f"{k}={v}" for k, v in names.items()]))
-    changes = [change for group in names for change in _changes(group, resolved[group], stock[group])]
-    dataset, model = (name.replace("/", ".") for name in names.values())
-    return Job(dataset, model, ",".join(changes), resolved)
-
-
-def _resolved(config: DictConfig) -> dict[str, Any]:
-    own = OmegaConf.masked_copy(config, [str(name) for name in config if name != "hydra"])
-    return OmegaConf.to_container(own, resolve=True)  # type: ignore[return-value]
-
-
-def _changes(name: str, value: Any, stock: Any) -> Iterator[str]:
-    if isinstance(value, dict) and isinstance(stock, dict):
-        for key in sorted({*value, *stock}):
-            yield from (
-                _changes(f"{name}.{key}", value[key], stock.get(key, ...)) if key in value else [f"~{name}.{key}"]
-            )
-    elif value != stock:
-        yield f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+def _run(config: DictConfig, illustrate: Illustrator) -> float | None:
+    """When tuning, the score for a sweeper to maximise. Settings that diverge are then a result and no error."""
+    jobs = jobs_of(config, HydraConfig.get())
+    outcomes = tracked(jobs, run_together, illustrate)
+    print(*map(describe, jobs, outcomes), sep="\n", flush=True)
+    failures = [str(cell.error) for outcome in outcomes for cell in outcome.failures]
+    tuning = config.stage == "tune"
+    if any(not (tuning and error.startswith(("Diverged", "Unscorable"))) for error in failures):
+        raise NofliteError(f"{len(failures)} fits failed. The same command tries them again.")
+    scores = ([cell.values.get(validation.METRIC, -np.inf) for cell in outcome.cells] for outcome in outcomes)
+    return max((float(np.mean(own)) for own in scores if own), default=None) if tuning else None

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from noflite.errors import DataUnavailable, InputError
 from noflite.files import data_folder
-from noflite.harness.app import CONFIG_MODULE, compose
+from noflite.harness.composing import CONFIG_MODULE, compose
 from noflite.harness.job import build
 
 

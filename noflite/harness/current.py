@@ -1,9 +1,10 @@
 """Which of a store's scores still stand. The store keeps every earlier one too."""
 
 from dataclasses import replace
+from typing import Any
 
 from noflite import fingerprint
-from noflite.harness.store import Batch, Cell
+from noflite.harness.store import Batch, Cell, Plan
 
 
 def current(batches: list[Batch]) -> list[Batch]:
@@ -18,28 +19,36 @@ def current(batches: list[Batch]) -> list[Batch]:
     latest: dict[object, Cell] = {}
     for batch in batches:
         if batch.cells:
-            recipes[_row(batch)] = batch.recipe
+            recipes[batch.row] = batch.recipe
             files |= batch.provenance["files"]
             data |= {_table(batch, cell): cell.data_checksum for cell in batch.cells}
-            latest |= {(_row(batch), cell.score_key): cell for cell in batch.cells}
+            latest |= {(batch.row, cell.score_key): cell for cell in batch.cells}
 
     standing = []
     for batch in batches:
         if not batch.cells:
-            standing += [batch] * (_row(batch) not in recipes)
-        elif batch.recipe == recipes[_row(batch)] and batch.provenance["files"].items() <= files.items():
+            standing += [batch] * (batch.row not in recipes)
+        elif batch.recipe == recipes[batch.row] and batch.provenance["files"].items() <= files.items():
             cells = [
                 cell
                 for cell in batch.cells
-                if cell.data_checksum == data[_table(batch, cell)] and cell is latest[_row(batch), cell.score_key]
+                if cell.data_checksum == data[_table(batch, cell)] and cell is latest[batch.row, cell.score_key]
             ]
             standing += [replace(batch, cells=cells)] * bool(cells)
     return standing
 
 
-def _row(batch: Batch) -> tuple[str, str, str]:
-    return batch.dataset, batch.model, batch.variant
+def _table(batch: Batch, cell: Cell) -> tuple[object, ...]:
+    return batch.dataset, batch.stage, fingerprint.of_values(batch.config["dataset"]), cell.replication, cell.split
 
 
-def _table(batch: Batch, cell: Cell) -> tuple[str, str, int, int]:
-    return batch.dataset, fingerprint.of_values(batch.config["dataset"]), cell.replication, cell.split
+def missing(plans: list[Plan], standing: list[Batch]) -> dict[tuple[Any, ...], list[tuple[int, ...]]]:
+    """By row and seed, the replications and splits that a job set out to score and that aren't there."""
+    recipes = {batch.row: batch.recipe for batch in standing if batch.cells}
+    done = {(*batch.row, batch.seed, cell.replication, cell.split) for batch in standing for cell in batch.cells}
+    gaps: dict[tuple[Any, ...], set[tuple[int, ...]]] = {}
+    for plan in plans:
+        key: tuple[Any, ...] = (*plan.row, plan.seed)
+        if recipes.get(key[:-1], plan.recipe) == plan.recipe:
+            gaps.setdefault(key, set()).update(tuple(place) for place in plan.places if (*key, *place) not in done)
+    return {key: sorted(places) for key, places in sorted(gaps.items()) if places}

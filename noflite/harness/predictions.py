@@ -15,11 +15,15 @@ from noflite.files import atomically
 
 @dataclass(frozen=True)
 class Prediction:
-    law: Law
+    laws: dict[str, tuple[Law, ...]]
+    """By the name of the question that they answer."""
     made: dict[str, Any]
 
     def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = pack(self.law)
+        arrays: dict[str, Any] = {"counts": json.dumps({name: len(laws) for name, laws in self.laws.items()})}
+        for name, laws in self.laws.items():
+            for index, law in enumerate(laws):
+                arrays |= pack(law, f"{name}{index}.")
         with atomically(path) as draft:
             np.savez(draft, made=json.dumps(self.made), **arrays)
 
@@ -28,6 +32,8 @@ def load_prediction(path: Path) -> Prediction | None:
     """None if it is missing or damaged: it can always be made again."""
     try:
         with np.load(path) as arrays:
-            return Prediction(unpack(arrays), json.loads(str(arrays["made"])))
+            counts = json.loads(str(arrays["counts"])).items()
+            laws = {name: tuple(unpack(arrays, f"{name}{index}.") for index in range(count)) for name, count in counts}
+            return Prediction(laws, json.loads(str(arrays["made"])))
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         return None

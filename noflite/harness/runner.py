@@ -1,6 +1,7 @@
-"""Running a job: load, fit, predict, score and store, one batch of replications at a time."""
+"""Running jobs: load, fit, predict, score and store, one batch of fits at a time."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,11 +10,13 @@ from noflite.errors import DataUnavailable
 from noflite.estimator import Estimator
 from noflite.harness import provenance
 from noflite.harness.current import current
-from noflite.harness.job import Job
+from noflite.harness.job import Job, Place
 from noflite.harness.predictions import Prediction, load_prediction
-from noflite.harness.store import Batch, Cell, now
-from noflite.metrics import scores
+from noflite.harness.questions import Question, questions
+from noflite.harness.store import Batch, Cell, Plan, now
 from noflite.parallel import spread
+from noflite.training.sharing import sharing
+from noflite.training.stack import Curve
 from noflite.training.trainer import workers_on
 
 _ORACLES_AT_ONCE = 25
@@ -22,6 +25,7 @@ _ORACLES_AT_ONCE = 25
 @dataclass
 class Outcome:
     cells: list[Cell] = field(default_factory=list)
+    curves: list[Curve] = field(default_factory=list)
     fitted: int = 0
     reused: int = 0
 
@@ -29,73 +33,97 @@ class Outcome:
     def failures(self) -> list[Cell]:
         return [cell for cell in self.cells if cell.error]
 
+    def __add__(self, other: "Outcome") -> "Outcome":
+        return Outcome(*(own + added for own, added in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass
+class _Task:
+    job: Job
+    place: Place
+    data: Replication
+    cell: Cell
+    outcome: Outcome
+    prediction: Prediction | Exception | None = None
+
+    @property
+    def questions(self) -> list[Question]:
+        return questions(self.data, self.job.model, self.job.config["metrics"]["names"])
+
 
 @dataclass(frozen=True)
 class _Work:
-    job: Job
-    scored: dict[str, tuple[Batch, Cell]]
-    """Finished work in the store, by score key."""
-    standing: set[str]
-    """The score keys that a report would show now."""
+    jobs: Sequence[Job]
+    scored: dict[tuple[str, str], tuple[Batch, Cell]]
+    """Finished work in the store, by variant and score key."""
+    standing: set[tuple[str, str]]
+    """Those that a report would show now."""
 
-    def __call__(self, numbers: list[int]) -> Outcome:
-        job, outcome = self.job, Outcome()
-        data = {number: job.dataset.load(number) for number in numbers}
-        wanted = []
-        for number, replication in data.items():
-            checksum = replication.checksum()
-            key = job.prediction_key(number, checksum)
-            if job.score_key(key) not in self.scored:
-                wanted.append(Cell(number, 0, checksum, key, job.score_key(key)))
+    def __call__(self, wanted: list[tuple[Place, int]]) -> dict[int, Outcome]:
+        """For these places of these jobs, by job."""
+        data = {place: self.jobs[0].load(place) for place in dict(wanted)}
+        checksums = {place: replication.checksum() for place, replication in data.items()}
+        outcomes, tasks = {index: Outcome() for _, index in wanted}, []
+        for place, index in wanted:
+            job, outcome = self.jobs[index], outcomes[index]
+            key = job.prediction_key(place, checksums[place])
+            if (name := (job.variant, job.score_key(key))) not in self.scored:
+                tasks.append(_Task(job, place, data[place], Cell(*place, checksums[place], key, name[1]), outcome))
                 continue
-            batch, cell = self.scored[job.score_key(key)]
+            batch, cell = self.scored[name]
             outcome.cells.append(cell)
             outcome.reused += 1
-            if cell.score_key not in self.standing:  # something else ran since, so say that this stands again
+            if name not in self.standing:  # something else ran since, so say that this stands again
                 job.store.add(_batch(job, [cell], batch.provenance["versions"]))
 
-        kept = {cell.replication: load_prediction(job.store.prediction_path(cell.prediction_key)) for cell in wanted}
-        fresh = _predict(job, {number: data[number] for number, prediction in kept.items() if prediction is None})
-        cells = []
-        for cell in wanted:
-            prediction = kept[cell.replication] or fresh[cell.replication]
-            if isinstance(job.model, Estimator) and cell.replication in fresh and isinstance(prediction, Prediction):
-                prediction.save(job.store.prediction_path(cell.prediction_key))
-                outcome.fitted += 1
-            cells.append(_score(job, cell, data[cell.replication], prediction))
-        if cells:
-            job.store.add(_batch(job, cells, provenance.versions()))
-        outcome.cells += cells
-        return outcome
+        _predict([task for task in tasks if not _recall(task)])
+        for index, outcome in outcomes.items():
+            if cells := [_score(task) for task in tasks if task.outcome is outcome]:
+                self.jobs[index].store.add(_batch(self.jobs[index], cells, provenance.versions()))
+                outcome.cells += cells
+        return outcomes
 
 
 def run(job: Job) -> Outcome:
-    """Score every replication that the store lacks. A data set that can't be had is recorded as not run."""
-    job.check()
-    numbers = job.replications
+    return run_together([job])[0]
+
+
+def run_together(jobs: Sequence[Job]) -> list[Outcome]:
+    """Score all that the store lacks, for jobs that differ only in the model's settings and so can share stacks.
+
+    A data set that can't be had is recorded as not run.
+    """
+    for job in jobs:
+        job.check()
+    job, places = jobs[0], jobs[0].own_places
     job.store.create()
-    recipe, history = job.recipe, job.store.batches(job.dataset_name)
-    own = [batch for batch in history if job.owns(batch)]
+    history, recipes = job.store.batches(job.dataset_name), {job.recipe for job in jobs}
+    own = [batch for batch in history if any(job.owns(batch) for job in jobs)]
     try:
-        job.dataset.fetch(numbers)
-        first = job.dataset.load(numbers[0])
+        job.dataset.fetch(job.replications)
+        first = job.load((places or job.places)[0])
     except DataUnavailable:
         if not own:
             job.store.add(job.batch(skipped="its files were not at hand"))
         raise
-    standing = [batch for batch in current(history) if job.owns(batch) and batch.recipe == recipe]
-    work = _Work(
-        job,
-        {cell.score_key: (batch, cell) for batch in own for cell in batch.cells if not cell.error},
-        {cell.score_key for batch in standing for cell in batch.cells if not cell.error},
-    )
-    size = _ORACLES_AT_ONCE
+    asked = questions(first, job.model, job.config["metrics"]["names"])
     if isinstance(job.model, Estimator):
-        size = job.estimator(0).fits_at_once(first.train, len(numbers))
-    batches = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        size = job.estimator(job.places[0]).fits_at_once(first.train, max(len(places) * len(jobs), 1))
+    else:
+        size, _ = _ORACLES_AT_ONCE, [question.true_answer() for question in asked]
+    for each in jobs:
+        job.store.add_plan(Plan(list(each.batch().row), each.seed, each.recipe, list(map(list, each.places))))
+
+    standing = [batch for batch in current(history) if batch.model == job.model_name and batch.recipe in recipes]
+    work = _Work(
+        jobs,
+        {(batch.variant, cell.score_key): (batch, cell) for batch in own for cell in batch.cells if not cell.error},
+        {(batch.variant, cell.score_key) for batch in standing for cell in batch.cells if not cell.error},
+    )
+    wanted = [(place, index) for place in places for index in range(len(jobs))]
+    batches = [wanted[start : start + size] for start in range(0, len(wanted), size)]
     parts = spread(work, batches, f"{job.model_name} on {job.dataset_name}", workers=workers_on(job.device))
-    cells = [cell for part in parts for cell in part.cells]
-    return Outcome(cells, sum(part.fitted for part in parts), sum(part.reused for part in parts))
+    return [sum((part[index] for part in parts if index in part), Outcome()) for index in range(len(jobs))]
 
 
 def _batch(job: Job, cells: list[Cell], versions: dict[str, str]) -> Batch:
@@ -105,35 +133,50 @@ def _batch(job: Job, cells: list[Cell], versions: dict[str, str]) -> Batch:
     return job.batch(cells, {"code": job.code, "versions": versions, "files": files, "unofficial": unofficial})
 
 
-def _predict(job: Job, data: dict[int, Replication]) -> dict[int, Prediction | Exception]:
-    made: dict[str, Any] = {"at": now(), "device": job.device, "hardware": provenance.hardware(job.device)}
-    if not (data and isinstance(job.model, Estimator)):
-        return {number: Prediction(replication.truth.law, made) for number, replication in data.items()}
-    estimators = [job.estimator(number) for number in data]
-    start = time.perf_counter()
-    errors = type(job.model).fit_many(estimators, [replication.train for replication in data.values()])
-    made |= {"fit_seconds": round((time.perf_counter() - start) / len(data), 4)}
-    predictions: dict[int, Prediction | Exception] = {}
-    for (number, replication), estimator, error in zip(data.items(), estimators, errors, strict=True):
+def _made(job: Job) -> dict[str, Any]:
+    return {"at": now(), "device": job.device, "hardware": provenance.hardware(job.device)}
+
+
+def _recall(task: _Task) -> bool:
+    """Find its prediction without fitting, if that can be done."""
+    if not isinstance(task.job.model, Estimator):
+        task.prediction = Prediction({asked.name: asked.true_answer() for asked in task.questions}, _made(task.job))
+        return True
+    task.prediction = kept = load_prediction(task.job.store.prediction_path(task.cell.prediction_key))
+    return kept is not None and all(asked.name in kept.laws for asked in task.questions)
+
+
+def _predict(tasks: list[_Task]) -> None:
+    if not tasks:
+        return
+    estimators, store = [task.job.estimator(task.place) for task in tasks], tasks[0].job.store
+    made, start = _made(tasks[0].job), time.perf_counter()
+    with sharing(store.predictions):
+        errors = type(estimators[0]).fit_many(estimators, [task.data.train for task in tasks])
+    made["fit_seconds"] = round((time.perf_counter() - start) / len(tasks), 4)
+    for task, estimator, error in zip(tasks, estimators, errors, strict=True):
+        task.outcome.curves += estimator.curves_
         try:
-            predictions[number] = error or Prediction(estimator.effect_distribution(replication.test_x), made)
+            if error:
+                raise error
+            kept = task.prediction.laws if isinstance(task.prediction, Prediction) else {}
+            task.prediction = Prediction(kept | {asked.name: asked.answer(estimator) for asked in task.questions}, made)
         except Exception as failure:
-            predictions[number] = failure
-    return predictions
+            task.prediction = failure
+        else:
+            task.prediction.save(store.prediction_path(task.cell.prediction_key))
+            task.outcome.fitted += 1
 
 
-def _score(job: Job, cell: Cell, replication: Replication, prediction: Prediction | Exception) -> Cell:
+def _score(task: _Task) -> Cell:
+    values: dict[str, float] = {}
+    details: dict[str, Any] = {}
     try:
-        if isinstance(prediction, Exception):
-            raise prediction
-        names, draws, tails = (job.config["metrics"][name] for name in ("names", "draws", "truncations"))
-        case = scores.Case(
-            prediction.law, replication.truth, job.dataset.protocol, draws, job.seeds(cell.replication)[1]
-        )
-        values = scores.score(case, names) | scores.truncation_curve(case, names, tails)
-        details: dict[str, Any] = {"calibration": scores.calibration(case)}
-        if cell.replication == 0:
-            details["examples"] = scores.examples(case)
+        if not isinstance(task.prediction, Prediction):
+            raise task.prediction or LookupError("nothing was predicted")
+        for asked in task.questions:
+            found = asked.score(task.prediction.laws[asked.name], task.job.scoring(task.place))
+            values, details = values | found[0], details | found[1]
     except Exception as error:
-        return replace(cell, error=f"{type(error).__name__}: {error}")
-    return replace(cell, values=values, details=details, made=prediction.made)
+        return replace(task.cell, error=f"{type(error).__name__}: {error}")
+    return replace(task.cell, values=values, details=details, made=task.prediction.made)

@@ -2,7 +2,8 @@
 
     store.json                             the format's version
     scores/DATASET/MODEL/TIME-ID.json      one batch of replications, with how it was made
-    predictions/KEY.npz                    predicted laws, so that a new metric needs no refit; safe to delete
+    plans/KEY.json                         what a job set out to score, so that a report can name what is missing
+    predictions/                           predicted laws and shared first stages, to save refits; safe to delete
 
 Every file appears whole or not at all, and under a name of its own. So a killed run loses only what was unfinished,
 processes need no lock, and two folders merge by copying.
@@ -17,6 +18,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from noflite import fingerprint
 from noflite.errors import InputError
 from noflite.files import atomically
 
@@ -60,10 +62,28 @@ class Batch:
     """Why this model wasn't run on this data set."""
     stored: str = ""
 
+    @property
+    def stage(self) -> str:
+        return self.config.get("stage", "test")
+
+    @property
+    def row(self) -> tuple[str, str, str, str]:
+        return self.dataset, self.model, self.variant, self.stage
+
+
+@dataclass(frozen=True)
+class Plan:
+    row: list[str]
+    seed: int
+    recipe: str
+    places: list[list[int]]
+    """Each replication and split."""
+
 
 class Store:
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder).expanduser()
+        self.predictions = self.folder / "predictions"
         self._marker = self.folder / "store.json"
         if self._marker.is_file() and (found := _read(self._marker).get("format")) != FORMAT:
             raise InputError(f"{self.folder} has format {found}, but this noflite reads format {FORMAT}. Upgrade it.")
@@ -95,8 +115,17 @@ class Store:
                 raise InputError(f"{path} isn't a file of scores ({error}). Move it out of the folder.") from error
         return sorted(found, key=lambda batch: batch.stored)
 
+    def add_plan(self, plan: Plan) -> None:
+        path = self.folder / "plans" / f"{fingerprint.of_values(asdict(plan))}.json"
+        if not path.exists():
+            with atomically(path) as draft:
+                draft.write_text(json.dumps(asdict(plan)) + "\n", encoding="utf-8")
+
+    def plans(self) -> list[Plan]:
+        return [Plan(**_read(path)) for path in sorted(self.folder.glob("plans/[!.]*.json"))]
+
     def prediction_path(self, key: str) -> Path:
-        return self.folder / "predictions" / f"{key}.npz"
+        return self.predictions / f"{key}.npz"
 
 
 def _read(path: Path) -> dict[str, Any]:

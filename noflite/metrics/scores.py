@@ -1,6 +1,6 @@
 """The named metrics of one replication. Each is a mean over all of its test rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from noflite.arrays import Array
 from noflite.benchmark import Protocol, Truth
 from noflite.distributions import Continuous, Law, with_truncation
 from noflite.errors import InputError, NofliteError
-from noflite.metrics import rows
+from noflite.metrics import population, rows
 from noflite.metrics.rows import Interval
 
 _LEVEL = 0.9
@@ -94,8 +94,9 @@ METRICS: dict[str, Callable[[Case], Array | float | None]] = {
 
 
 def check_settings(names: Sequence[str], draws: int, truncations: Sequence[float]) -> None:
-    if unknown := [name for name in names if name not in METRICS]:
-        raise InputError(f"There is no metric named {unknown[0]!r}. The metrics are {', '.join(METRICS)}.")
+    known = [*METRICS, *population.METRICS]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no metric named {unknown[0]!r}. The metrics are {', '.join(known)}.")
     if not isinstance(draws, int) or draws < 2:
         raise InputError(f"metrics.draws must be a whole number, at least 2, not {draws!r}.")
     if not all(isinstance(tail, int | float) and 0 <= tail < 0.5 for tail in truncations):
@@ -103,17 +104,16 @@ def check_settings(names: Sequence[str], draws: int, truncations: Sequence[float
 
 
 def score(case: Case, names: Sequence[str]) -> dict[str, float]:
-    values = {}
-    for name in names:
-        if name.startswith("published_") and not case.protocol.published:
-            continue
-        found = METRICS[name](case)
-        if found is None:
-            continue
-        if not np.isfinite(found).all():
-            raise Unscorable(f"{name} isn't finite for {np.sum(~np.isfinite(found))} of {np.size(found)} values.")
-        values[name] = float(np.mean(found))
-    return values
+    own = (name for name in names if name in METRICS and (case.protocol.published or not name.startswith("published_")))
+    return means({name: METRICS[name](case) for name in own})
+
+
+def means(found: Mapping[str, Array | float | None]) -> dict[str, float]:
+    """Of the metrics that apply."""
+    for name, values in found.items():
+        if values is not None and not np.isfinite(values).all():
+            raise Unscorable(f"{name} isn't finite for {np.sum(~np.isfinite(values))} of {np.size(values)} values.")
+    return {name: float(np.mean(values)) for name, values in found.items() if values is not None}
 
 
 def truncation_curve(case: Case, names: Sequence[str], tails: Sequence[float]) -> dict[str, float]:

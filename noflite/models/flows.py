@@ -75,11 +75,15 @@ class Spline(Layer):
     def start(self) -> Array:
         return np.r_[np.zeros(2 * self.units), np.full(self.units - 1, _RAW_ONE)]
 
-    def __call__(self, values: Tensor, raw: Tensor) -> tuple[Tensor, Tensor]:
+    def bins(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Their widths and heights, and the slopes at their ends."""
         parts = raw.split([self.units, self.units, self.units - 1], dim=-2)
         widths, heights = (2 * self.bound * (0.01 / self.units + 0.99 * part.softmax(-2)) for part in parts[:2])
         end = torch.ones_like(raw[..., :1, :])
-        slopes = torch.cat([end, functional.softplus(parts[2]) + _LEAST_SLOPE, end], dim=-2)
+        return widths, heights, torch.cat([end, functional.softplus(parts[2]) + _LEAST_SLOPE, end], dim=-2)
+
+    def __call__(self, values: Tensor, raw: Tensor) -> tuple[Tensor, Tensor]:
+        widths, heights, slopes = self.bins(raw)
         inner = values.clamp(-self.bound, self.bound)
         rights = widths.cumsum(-2) - self.bound
         bins = torch.arange(self.units, device=raw.device)[:, None]

@@ -1,7 +1,7 @@
 """NOFLITE's network and loss: Vanderschueren, Berrevoets and Verbeke, TMLR 2023."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -135,4 +135,10 @@ class NofliteNetwork(Learner):
         net = self._conditioner
         offsets = net(weights, *context) if context else weights[f"{net.name}.{len(self.conditioner)}.bias"]
         # Offsets from the identity, so that the penalties pull towards it.
-        return mean, log_scale, offsets + phi.new_tensor(self.flow.start())[:, None]
+        return mean, log_scale, offsets + _start(self.flow, phi.dtype, phi.device)
+
+
+@cache
+def _start(flow: Flow, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Made once, since a CUDA graph can't capture a copy from the host."""
+    return torch.tensor(flow.start(), dtype=dtype, device=device)[:, None]

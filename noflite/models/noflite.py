@@ -7,7 +7,7 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Continuous, truncate
-from noflite.estimator import COUNT, SIZE, SWITCH, TAIL, WEIGHT, Rule, one_of
+from noflite.estimator import COUNT, SIZE, SWITCH, TAIL, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.models.flows import LAYERS, Flow
 from noflite.models.network import NofliteNetwork
 from noflite.models.priors import NormalPrior, StudentPrior
@@ -30,7 +30,7 @@ class Noflite(NeuralEstimator):
         "df": ("a number above 2", lambda value: isinstance(value, Real) and 2 < float(value) < np.inf),
         "flow": one_of(*LAYERS),
         "conditioning": one_of("x", "xt", "t", "none"),
-        "l1": ("auto or a number, at least 0", lambda value: value == "auto" or WEIGHT[1](value)),
+        "l1": WEIGHT_OR_AUTO,
         "truncation": TAIL,
         **dict.fromkeys(("hidden", "balancer_layers", "prior_layers", "flow_units", "conditioner_width"), SIZE),
         **dict.fromkeys(("encoder_layers", "flow_layers", "conditioner_layers"), COUNT),

@@ -1,33 +1,48 @@
-"""Scores, tables and figures, made from a store alone."""
+"""Scores, tables, figures and a page, made from a store alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 
-from noflite.report import formats, published, tables
+from noflite.report import formats, page, population_tables, published, tables, tuning
 from noflite.report.results import Results
 from noflite.spreadsheets import write_csv
+
+_RANKS_SHOWN = 10
 
 
 def write_report(folder: Path) -> None:
     from noflite.report import figures  # matplotlib takes a moment, and an empty folder shouldn't wait for it
 
     results = Results.read(folder)
-    write_csv(results.scores_csv(), results.folder / "scores.csv")
-    headline, compared = tables.headline(results), published.comparison(results)
+    individuals, populations = results.individuals, results.populations
+    write_csv(results.scores_csv(), results.folder / "scores.csv", digits="%.9g")
+    wins, rankings = list(population_tables.win_shares(populations)), list(tuning.rankings(results.tuning))
+    compared = [*published.comparison(individuals), *wins]
     for table in (
         tables.methods(),
-        *tables.table2(results),
-        *tables.details(results),
-        *tables.unseen_ihdp(results),
-        *tables.variants(results),
+        *tables.table2(individuals),
+        *tables.details(individuals),
+        *tables.unseen_ihdp(individuals),
+        *tables.variants(individuals),
+        *population_tables.scores(populations),
         *compared,
+        *rankings,
     ):
         formats.write_table(table, results.folder / "tables")
-    figures.write_figures(results, results.folder / "figures")
+    page.write_index(results, compared, rankings, figures.write_figures(results, results.folder / "figures"))
 
     console = Console()
-    for table in (*headline, *published.brief(results)):
+    for table in (
+        *tables.leaderboards(individuals, ("ll_kde", "ll_exact", "sqrt_pehe", "coverage")),
+        *published.brief(individuals),
+        *tables.leaderboards(populations, ("log_prob_out_0", "log_prob_out_1")),
+        *wins,
+        *(replace(table, rows=table.rows[:_RANKS_SHOWN]) for table in rankings),
+    ):
         console.print(formats.for_terminal(table))
-    for line in (*results.notes, f"The report is in {results.folder}: scores.csv, tables/ and figures/."):
+    winners = [note for table in rankings for note in table.notes[1:]]
+    ending = f"The report is in {results.folder}: index.html, scores.csv, tables/ and figures/."
+    for line in (*results.notes, *winners, ending):
         console.print(line, markup=False, highlight=False, soft_wrap=True)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from noflite.errors import InputError
-from noflite.harness.current import current
+from noflite.harness.current import current, missing
 from noflite.harness.store import Batch, Cell, Store
+from noflite.metrics import population, scores
 
 _KEYS = ["dataset", "model", "variant", "seed", "replication", "split"]
-_DATA_ORDER = ("ihdp", "ihdp_sim", "edu", "edu_sim", "news", "news_sim")
-_MODEL_ORDER = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn", "noflite", "noflite_auto")
+_DATA_ORDER = ("ihdp", "ihdp_sim", "edu", "edu_sim", "news", "news_sim", "acic2016_10", "acic2016", "acic2018")
+POPULATION_MODELS = ("tarnet", "mdn", "cnf", "kde", "dkme", "cnf_ts", "infs_uncorrected", "infs")
+_MODEL_ORDER = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn", *POPULATION_MODELS, "noflite", "noflite_auto")
 ORACLE = "oracle"
 
 
@@ -35,17 +39,21 @@ class Entry:
 class Results:
     folder: Path
     batches: list[Batch]
-    superseded: int
+    superseded: int = 0
+    gaps: tuple[str, ...] = ()
+    """What was planned but isn't there, in words."""
 
     @classmethod
     def read(cls, folder: Path) -> Results:
         store = Store(folder)
-        everything = store.batches()
-        if not everything:
+        everything, plans = store.batches(), store.plans()
+        if not (everything or plans):
             raise InputError(f"{folder} holds no results. Make some with `noflite run out={folder}`.")
         standing = current(everything)
         keys = [{cell.score_key for batch in part for cell in batch.cells} for part in (everything, standing)]
-        return cls(store.folder, standing, len(keys[0] - keys[1]))
+        return cls(
+            store.folder, standing, len(keys[0] - keys[1]), tuple(starmap(_gap, missing(plans, standing).items()))
+        )
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -53,9 +61,11 @@ class Results:
         merged: dict[tuple[Any, ...], Entry] = {}
         for batch in self.batches:
             for cell in batch.cells:
-                key = (batch.dataset, batch.model, batch.variant, batch.seed, cell.replication, cell.split)
+                key = (*batch.row, batch.seed, cell.replication, cell.split)
                 if (earlier := merged.get(key)) and not cell.error:
-                    cell = replace(cell, values=earlier.cell.values | cell.values)
+                    cell = replace(
+                        cell, values=earlier.cell.values | cell.values, details=earlier.cell.details | cell.details
+                    )
                 merged[key] = Entry(_label(batch, "dataset"), _label(batch, "model"), batch, cell)
         return [merged[key] for key in sorted(merged)]
 
@@ -75,7 +85,32 @@ class Results:
             replace(batch, cells=[cell for cell in batch.cells if cell.replication in replications])
             for batch in batches
         )
-        return Results(self.folder, [batch for batch in cut if batch.cells], 0)
+        return Results(self.folder, [batch for batch in cut if batch.cells])
+
+    @cached_property
+    def individuals(self) -> Results:
+        return self._about(scores.METRICS)
+
+    @cached_property
+    def populations(self) -> Results:
+        return self._about(population.METRICS)
+
+    @cached_property
+    def tuning(self) -> Results:
+        return replace(self, batches=[batch for batch in self.batches if batch.stage == "tune"])
+
+    def _about(self, metrics: Collection[str]) -> Results:
+        """Test scores of these metrics. A batch with no score belongs with the first metric that it asked for."""
+        batches = []
+        for batch in self.batches:
+            cells = [
+                replace(cell, values={k: v for k, v in cell.values.items() if k.partition("@")[0] in metrics})
+                for cell in batch.cells
+            ]
+            barren = all(cell.error for cell in batch.cells)
+            if (barren and batch.config["metrics"]["names"][0] in metrics) or any(cell.values for cell in cells):
+                batches += [replace(batch, cells=cells)] * (batch.stage == "test")
+        return replace(self, batches=batches)
 
     def scores_csv(self) -> pd.DataFrame:
         return self._long[[*_KEYS, "metric", "value"]]
@@ -111,7 +146,8 @@ class Results:
     @cached_property
     def notes(self) -> list[str]:
         """All that a reader of the means should know."""
-        notes = [f"{batch.dataset} was not run: {batch.skipped}." for batch in self.batches if batch.skipped]
+        notes = [*self.gaps]
+        notes += [f"{batch.dataset} was not run: {batch.skipped}." for batch in self.batches if batch.skipped]
         for batch in self.batches:
             notes += [f"{name} differs from the official bytes." for name in batch.provenance.get("unofficial", [])]
         for (data, method), count in self.failures.items():
@@ -124,9 +160,20 @@ class Results:
         return list(dict.fromkeys(notes))
 
 
+def _gap(key: tuple[Any, ...], places: list[tuple[int, ...]]) -> str:
+    dataset, model, variant, stage, seed = key
+    job = ", ".join(filter(None, [variant, "tuning" * (stage == "tune"), f"seed {seed}"]))
+    numbers = ", ".join(map(str, dict.fromkeys(place[0] for place in places)))
+    return f"{model} on {dataset} ({job}) is missing {len(places)} fits, of replications {numbers}. Run it again."
+
+
+def overrides_of(batch: Batch) -> list[str]:
+    return list(filter(None, re.split(r",(?=~?(?:dataset|model)\.)", batch.variant)))
+
+
 def changes_of(batch: Batch, group: str) -> list[str]:
     """The overridden settings of its data set or of its model."""
-    changes = re.split(r",(?=~?(?:dataset|model)\.)", batch.variant)
+    changes = overrides_of(batch)
     return [change.replace(f"{group}.", "", 1) for change in changes if change.lstrip("~").startswith(f"{group}.")]
 
 

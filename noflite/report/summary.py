@@ -10,8 +10,17 @@ from noflite.report.results import ORACLE, Results
 
 SIGNIFICANCE = 0.05
 _RANK_TEST_PAIRS = 10
-_HIGHER = ("ll_kde", "ll_exact", "iou", "decision_accuracy", "published_ll", "published_iou")
-_LOWER = ("sqrt_pehe", "crps", "ate_error", "published_sqrt_pehe")
+_HIGHER = (
+    "ll_kde",
+    "ll_exact",
+    "iou",
+    "decision_accuracy",
+    "published_ll",
+    "published_iou",
+    "log_prob",
+    "validation_ll",
+)
+_LOWER = ("sqrt_pehe", "crps", "ate_error", "published_sqrt_pehe", "wasserstein")
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,7 @@ class Summary:
 
 def direction(metric: str) -> int:
     """1 if higher is better, -1 if lower is, and 0 if neither."""
-    return (metric in _HIGHER) - (metric in _LOWER)
+    return metric.startswith(_HIGHER) - metric.startswith(_LOWER)
 
 
 def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:

@@ -14,12 +14,12 @@ from noflite.report.summary import SIGNIFICANCE, Summary, paired_p, summarise
 
 _TABLE2 = ("ll_kde", "sqrt_pehe", "iou", "coverage")
 _CHANGED = ("ll_kde", "ll_exact", "sqrt_pehe")
-_MARKS = (
+MARKS = (
     f"Bold: the best method. †: not told apart from it by a paired test at {SIGNIFICANCE:.0%} (Wilcoxon, or the t-test "
     "below 10 replications), nor beaten in every one of five or more. The oracle is the data's true law. Names ending "
     "in _sim are simulated."
 )
-_MEANS = "Mean ± standard error over replications, with their count in brackets."
+MEANS = "Mean ± standard error over replications, with their count in brackets."
 
 
 def mean_text(summary: Summary) -> str:
@@ -45,9 +45,11 @@ def methods() -> Table:
 
 def table2(results: Results) -> Iterator[Table]:
     """One column a data set: the means, the medians, and the p-values of the paired tests."""
+    if not results.datas:
+        return
     summaries = {(data, metric): summarise(results, data, metric) for data in results.datas for metric in _TABLE2}
     views: list[tuple[str, str, str, Callable[[Summary], str]]] = [
-        ("table2", "Table 2, with the proper metrics", _MEANS, mean_text),
+        ("table2", "Table 2, with the proper metrics", MEANS, mean_text),
         (
             "table2_medians",
             "Table 2, medians",
@@ -58,17 +60,21 @@ def table2(results: Results) -> Iterator[Table]:
             "table2_tests",
             "Table 2, paired tests",
             "The p-value against the best, and the count of replications.",
-            _p_text,
+            p_text,
         ),
     ]
     for name, title, meaning, text in views:
         rows = [
-            [metric, method, *(_cell(results, data, method, summaries[data, metric], text) for data in results.datas)]
+            [
+                metric,
+                method,
+                *(cell_text(results, data, method, summaries[data, metric], text) for data in results.datas),
+            ]
             for metric in _TABLE2
             for method in results.methods()
         ]
-        notes = [f"{meaning} {_MARKS}", *results.notes]
-        yield Table(name, title, ["metric", "method", *results.datas], rows, notes, _numbers(summaries))
+        notes = [f"{meaning} {MARKS}", *results.notes]
+        yield Table(name, title, ["metric", "method", *results.datas], rows, notes, numbers_of(summaries))
 
 
 def details(results: Results) -> Iterator[Table]:
@@ -77,11 +83,14 @@ def details(results: Results) -> Iterator[Table]:
         if metrics := [name for name in results.metrics(data) if "@" not in name]:
             summaries = {(data, metric): summarise(results, data, metric) for metric in metrics}
             rows = [
-                [metric, *(_cell(results, data, method, summaries[data, metric]) for method in results.methods(data))]
+                [
+                    metric,
+                    *(cell_text(results, data, method, summaries[data, metric]) for method in results.methods(data)),
+                ]
                 for metric in metrics
             ]
-            header, notes = ["metric", *results.methods(data)], [f"{_MEANS} {_MARKS}"]
-            yield Table(file_name(data), f"All metrics on {data}", header, rows, notes, _numbers(summaries))
+            header, notes = ["metric", *results.methods(data)], [f"{MEANS} {MARKS}"]
+            yield Table(file_name(data), f"All metrics on {data}", header, rows, notes, numbers_of(summaries))
 
 
 def unseen_ihdp(results: Results) -> Iterator[Table]:
@@ -114,30 +123,25 @@ def variants(results: Results) -> Iterator[Table]:
         )
 
 
-def headline(results: Results) -> Iterator[Table]:
-    """Narrow enough for a terminal."""
+def leaderboards(results: Results, wanted: Sequence[str]) -> Iterator[Table]:
+    """One table a data set and one row a method. Lacking all the wanted metrics, it shows the first it has."""
     for data in results.datas:
-        metrics = [name for name in ("ll_kde", "ll_exact", "sqrt_pehe", "coverage") if name in results.metrics(data)]
-        summaries = [summarise(results, data, metric) for metric in metrics or results.metrics(data)[:4]]
+        metrics = [name for name in wanted if name in results.metrics(data)] or results.metrics(data)[: len(wanted)]
+        summaries = [summarise(results, data, metric) for metric in metrics]
         rows = []
         for method in results.methods(data):
             count = max((found[method].replications for found in summaries if method in found), default=0)
-            rows.append(
-                [
-                    method,
-                    str(count),
-                    *(_stressed(mean_text(s[method]), s[method]) if method in s else "n/a" for s in summaries),
-                ]
-            )
+            means = (_stressed(mean_text(s[method]), s[method]) if method in s else "n/a" for s in summaries)
+            rows.append([method, str(count), *means])
         if summaries:
-            yield Table(data, data, ["method", "n", *(metrics or results.metrics(data)[:4])], rows)
+            yield Table(data, data, ["method", "n", *metrics], rows)
 
 
 def file_name(label: str) -> str:
     return label if re.fullmatch(r"\w+", label) else f"{label.partition(' ')[0]}_{fingerprint.of_values(label)[:6]}"
 
 
-def _p_text(summary: Summary) -> str:
+def p_text(summary: Summary) -> str:
     return "best" if summary.best else f"{summary.p_against_best:.2g}" if np.isfinite(summary.p_against_best) else "n/a"
 
 
@@ -145,7 +149,7 @@ def _stressed(text: str, summary: Summary) -> str:
     return Bold(text) if summary.best else text
 
 
-def _cell(
+def cell_text(
     results: Results, data: str, method: str, summaries: dict[str, Summary], text: Callable[[Summary], str] = mean_text
 ) -> str:
     failed = results.failures[data, method]
@@ -156,7 +160,7 @@ def _cell(
     return _stressed(f"{text(summary)}{'†' * summary.tied} ({count})", summary)
 
 
-def _numbers(summaries: dict[tuple[str, str], dict[str, Summary]]) -> Sequence[dict[str, object]]:
+def numbers_of(summaries: dict[tuple[str, str], dict[str, Summary]]) -> Sequence[dict[str, object]]:
     return [
         {"dataset": data, "metric": metric, "method": method, **asdict(summary)}
         for (data, metric), by_method in summaries.items()

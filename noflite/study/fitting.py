@@ -15,7 +15,7 @@ from noflite.inputs.encoding import DECIMAL
 from noflite.inputs.files import read_table
 from noflite.inputs.names import plain, positions
 from noflite.study.findings import Findings
-from noflite.study.page import write_page
+from noflite.study.page import write_checks
 
 
 @dataclass(frozen=True)
@@ -80,5 +80,5 @@ def fit(
     unused = [name for name in names if name not in {*covariates, treatment.name, outcome.name}]
     left_out = {"an outcome": int(np.isnan(y).sum()), "a treatment": int((~used & ~np.isnan(y)).sum())}
     findings = Findings(table.name, treatment.name, outcome.name, left_out, unused, model, assessment, x)
-    write_page(findings, page)
+    write_checks(findings, page)
     print(findings.text(), f"\nThe model is in {out}, and these checks are in {page}.", sep="\n")

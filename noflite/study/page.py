@@ -6,15 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import jinja2
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from noflite.assessment import Assessment
-from noflite.files import atomically
 from noflite.inputs.encoding import typed_for
+from noflite.pages import write_page
 from noflite.plots import plot_people, plot_population
 from noflite.study.findings import Findings
 from noflite.style import STYLE
@@ -23,7 +22,7 @@ _ARMS = ("control", "treated")
 _ROWS_SHOWN = 300
 
 
-def write_page(findings: Findings, path: Path) -> None:
+def write_checks(findings: Findings, path: Path) -> None:
     rows = typed_for(findings.model.encoder_.columns, findings.x)
     law = findings.model.effect_distribution(rows.iloc[:: -(-len(rows) // _ROWS_SHOWN)])
     typical = np.argsort(law.mean())[(len(law) * np.array([0.1, 0.5, 0.9])).astype(int)].tolist()
@@ -34,9 +33,7 @@ def write_page(findings: Findings, path: Path) -> None:
         "The effect on a person picked at random": _image(partial(plot_population, law)),
         "Three people, at the 10th, 50th and 90th percentile of mean effect": _image(people),
     }
-    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    with atomically(path) as draft:
-        draft.write_text(pages.get_template("page.html").render(findings=findings, figures=figures), encoding="utf-8")
+    write_page(Path(__file__).with_name("page.html"), {"findings": findings, "figures": figures}, path)
 
 
 def _image(draw: Callable[[Axes], object]) -> str:

@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -24,7 +23,7 @@ class Draw:
     kind: Literal["normal", "uniform", "rows"]
     shape: tuple[int, ...]
 
-    def block(self, rng: np.random.Generator, steps: int, arm_sizes: tuple[int, int]) -> Array:
+    def block(self, rng: np.random.Generator, steps: int, arm_sizes: tuple[int, int], first_row: int) -> Array:
         """The draws of many steps, on a leading axis."""
         if self.kind == "normal":
             return rng.standard_normal((steps, *self.shape), dtype=np.float32)
@@ -32,13 +31,13 @@ class Draw:
             return rng.random((steps, *self.shape), dtype=np.float32)
         edges = (0, arm_sizes[0], sum(arm_sizes)) if self.shape[0] == 2 else (0, sum(arm_sizes))
         size = (steps, self.shape[1])
-        return np.stack([rng.integers(low, high, size, np.int32) for low, high in pairwise(edges)], axis=1)
+        return np.stack([rng.integers(low, high, size, np.int32) for low, high in pairwise(edges)], 1) + first_row
 
 
 def covariate_tables(x: Matrix) -> dict[str, Array]:
     """Covariates as tables for `covariates` to read. Sparse ones stay sparse where that saves work."""
     if not sparse.issparse(x):
-        return {"x": x}
+        return {"x": x.astype(np.float32)}
     counts = np.diff(x.indptr)
     entries = 64 * (counts.max() // 64 + 1)
     if entries > x.shape[1] / 2:
@@ -52,9 +51,7 @@ def covariate_tables(x: Matrix) -> dict[str, Array]:
 
 def take(batch: Tensors, table: str) -> Tensor:
     """A table at the batch's rows: (members, arms, batch), then the table's own further axes."""
-    rows, (members, capacity) = batch["rows"], batch[table].shape[:2]
-    rows = rows + capacity * torch.arange(members, device=rows.device)[:, None, None]
-    return batch[table].flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return batch[table].index_select(0, batch["rows"].flatten()).unflatten(0, batch["rows"].shape)
 
 
 def column(batch: Tensors, table: str) -> Tensor:

@@ -148,3 +148,12 @@ def of_arm(weights: Tensors, arm: int) -> Tensors:
 
 def cross_entropy(logits: Tensor, labels: Tensor | float) -> Tensor:
     return functional.softplus(logits) - labels * logits
+
+
+def column_penalty(weight: Tensor, batch: Tensors) -> Tensor:
+    """sparsity * the sum over columns of log(1 + |the column's weights| / knee).
+
+    It removes a useless column, but hardly shrinks a useful one.
+    """
+    sizes = (weight.square().sum(-1) + 1e-8).sqrt()
+    return batch["sparsity"] * (sizes / batch["knee"][:, None, None]).log1p().sum((1, 2))

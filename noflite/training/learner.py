@@ -27,6 +27,10 @@ class Update:
     draws: Mapping[str, Draw]
     repeats: int = 1
 
+    @property
+    def name(self) -> str:
+        return "+".join(self.optimizers)
+
 
 @dataclass(frozen=True)
 class Learner(ABC):
@@ -49,7 +53,7 @@ class Learner(ABC):
 
 @dataclass(frozen=True)
 class Member:
-    """One network to train. Tables have one entry a row, control rows first; settings are numbers or small arrays."""
+    """One network to train. Tables have one entry a row, control rows first; settings are numbers or arrays."""
 
     learner: Learner
     steps: int
@@ -59,15 +63,12 @@ class Member:
     settings: Mapping[str, Array | float]
     device: str = "cpu"
     compile: bool = False
-
-    @property
-    def capacity(self) -> int:
-        """The rows that its tables are padded to, so that tables of about one size share a stack."""
-        return max(1024, 1 << (sum(self.arm_sizes) - 1).bit_length())
+    shared: bool = False
+    """Whether several methods train this very member, so that it is worth keeping."""
 
     @property
     def kind(self) -> Hashable:
         """Members of one kind can share a stack."""
         tables = tuple((name, table.shape[1:]) for name, table in self.tables.items())
         settings = tuple((name, np.shape(value)) for name, value in self.settings.items())
-        return self.learner, self.steps, self.capacity, tables, settings, self.device, self.compile
+        return self.learner, self.steps, tables, settings, self.device, self.compile

@@ -25,6 +25,7 @@ class NeuralEstimator(Estimator):
         "compile": SWITCH,
         "standardize": SWITCH,
     }
+    shares_members: ClassVar[bool] = False
     lr: float
     batch_size: int
     steps: int
@@ -56,7 +57,8 @@ class NeuralEstimator(Estimator):
             estimator.scaling_ = estimator._scaling(table)
             members.append(estimator._member(table, estimator.scaling_, estimator.seed_))
         errors: list[Exception | None] = []
-        for estimator, member, result in zip(estimators, members, train(members), strict=True):
+        trained = train(members, [estimator.curves_ for estimator in estimators])
+        for estimator, member, result in zip(estimators, members, trained, strict=True):
             errors.append(result if isinstance(result, Diverged) else None)
             if not isinstance(result, Diverged):
                 estimator.learner_, estimator.settings_, estimator.weights_ = member.learner, member.settings, result
@@ -80,10 +82,13 @@ class NeuralEstimator(Estimator):
             },
             device=resolve_device(self.device),
             compile=self.compile,
+            shared=self.shares_members,
         )
 
     def _predict(self, network: Network, x: Matrix, rows: int = 1024, dtype: type = np.float64) -> Array:
-        return evaluate(network, self.weights_, x, self.scaling_.covariates, rows, dtype)
+        """On the GPU if there is one, unless the model is for the CPU. So a saved model runs anywhere."""
+        device = resolve_device("cpu" if self.device == "cpu" else "auto")
+        return evaluate(network, self.weights_, x, self.scaling_.covariates, rows, dtype, device)
 
     scaling_: Scaling
     weights_: dict[str, Array]

@@ -24,10 +24,10 @@ class Optimizer:
 
     The L1 penalty is part of the loss, so it is clipped with the rest of the gradient. L2 is coupled weight decay,
     added after clipping. `bound` confines the weights, as a Wasserstein critic needs. With `anneal`, the learning
-    rate falls to zero along a cosine.
+    rate falls to zero along a cosine. SGD has a momentum of 0.9.
     """
 
-    rule: Literal["adam", "rmsprop"] = "adam"
+    rule: Literal["adam", "rmsprop", "sgd"] = "adam"
     lr: str = "lr"
     l1: str | None = None
     l2: str | None = None
@@ -38,7 +38,7 @@ class Optimizer:
     @property
     def slots(self) -> tuple[str, ...]:
         """The parts of its state: the weights and their running moments, each (members, weights)."""
-        return ("weights", "square", "mean") if self.rule == "adam" else ("weights", "square")
+        return "weights", *{"adam": ("square", "mean"), "rmsprop": ("square",), "sgd": ("mean",)}[self.rule]
 
     def step(self, state: list[Tensor], gradient: Tensor, batch: Tensors) -> list[Tensor]:
         """The next state."""
@@ -57,6 +57,9 @@ class Optimizer:
         if self.rule == "adam":
             moments = [0.999 * state[1] + 0.001 * gradient.square(), 0.9 * state[2] + 0.1 * gradient]
             step = lr * (root_bias / mean_bias) * moments[1] / (moments[0].sqrt() + _EPSILON * root_bias)
+        elif self.rule == "sgd":
+            moments = [0.9 * state[1] + gradient]
+            step = lr * moments[0]
         else:
             moments = [0.99 * state[1] + 0.01 * gradient.square()]
             step = lr * gradient / (moments[0].sqrt() + _EPSILON)

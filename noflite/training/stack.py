@@ -1,8 +1,10 @@
-"""Members of one kind, trained as one: a leading axis on every weight, table and setting."""
+"""Members of one kind, trained as one: a leading axis on every weight and setting, and their tables end to end."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from noflite.arrays import Array
 from noflite.errors import Diverged
 from noflite.parallel import advance
 from noflite.training.compiler import Step, compiled
+from noflite.training.graphs import graphed
 from noflite.training.layers import Weight
 from noflite.training.learner import Member, Update
 from noflite.training.optimizers import clock
@@ -19,6 +22,15 @@ from noflite.training.optimizers import clock
 Weights = dict[str, Array]
 
 _DRAWS_IN_A_BLOCK = 1 << 17
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One loss of one member: its mean over each block of steps, and the steps done by the end of each."""
+
+    name: str
+    steps: list[int]
+    losses: Array
 
 
 class Stack:
@@ -32,35 +44,45 @@ class Stack:
         for name, weight in first.learner.layout().items():
             self.groups.setdefault(name.partition(".")[0], {})[name] = weight
 
-        self.state: dict[str, Tensor] = {"loss": self._tensor(np.zeros(len(members)))}
+        self.curves: list[list[Curve]] = [[] for _ in members]
+        self.finite = np.ones(len(members), bool)
+        totals = (_changed_by(update)[0] for stage in first.learner.stages() for update in stage)
+        self.state = {name: self._tensor(np.zeros(len(members))) for name in totals}
         for group, layout in self.groups.items():
             starts = [np.concatenate([weight.start(rng).ravel() for weight in layout.values()]) for rng in self.rngs]
             self.state[f"{group}:weights"] = weights = self._tensor(np.stack(starts))
             self.state |= {f"{group}:{moment}": torch.zeros_like(weights) for moment in ("square", "mean")}
         for name in first.settings:
             self.state[name] = self._tensor(np.array([member.settings[name] for member in members], np.float32))
+        owners = {id(member.tables): member for member in members}  # members that share their tables share one copy
+        firsts = dict(zip(owners, accumulate((sum(own.arm_sizes) for own in owners.values()), initial=0), strict=False))
+        self.first_rows = [firsts[id(member.tables)] for member in members]
         for name, table in first.tables.items():
-            padded: Array = np.zeros((len(members), first.capacity, *table.shape[1:]), _narrow(table))
-            for rows, member in zip(padded, members, strict=True):
-                rows[: len(member.tables[name])] = member.tables[name]
-            self.state[name] = self._tensor(padded)
+            parts = [owner.tables[name] for owner in owners.values()]
+            self.state[name] = self._tensor(np.ascontiguousarray(np.concatenate(parts, dtype=_narrow(table))))
 
     def train(self) -> list[Weights | Diverged]:
         stages = self.first.learner.stages()
         for number, stage in enumerate(stages):
             steps: list[Step] = []
-            for done, block in self._blocks(stage):
+            ends, losses = [], []
+            for end, block in self._blocks(stage):
                 steps = steps or [self._prepare(stage, number, index, block[index][0]) for index in range(len(stage))]
                 self._run(stage, steps, block)
-                advance((number + done) / len(stages))
-                if not self._healthy().any():
+                advance((number + end / self.first.steps) / len(stages))
+                ends.append(end)
+                losses.append([self._mean_loss(update, len(calls)) for update, calls in zip(stage, block, strict=True)])
+                if not self.finite.any():
                     break
+            for curves, own in zip(self.curves, np.transpose(losses), strict=True):
+                names = (f"{type(self.first.learner).__name__}/{update.name}" for update in stage)
+                curves += [Curve(name, ends, curve) for name, curve in zip(names, own, strict=True)]
         weights = {name: weight.cpu().numpy() for name, weight in self._weights(self.state).items()}
         return [
             {name: weight[index].copy() for name, weight in weights.items()}
-            if healthy
+            if healthy and all(np.isfinite(weight[index]).all() for weight in weights.values())
             else Diverged("Training diverged. A lower learning rate, or standardised data, usually cures that.")
-            for index, healthy in enumerate(self._healthy().tolist())
+            for index, healthy in enumerate(self.finite)
         ]
 
     def _run(self, stage: Sequence[Update], steps: list[Step], block: list[list[list[Tensor]]]) -> None:
@@ -77,8 +99,8 @@ class Stack:
             torch.set_flush_denormal(False)
         self.state = dict(zip(names, state, strict=True))
 
-    def _blocks(self, stage: Sequence[Update]) -> Iterator[tuple[float, list[list[list[Tensor]]]]]:
-        """The share of the stage that a block completes, and its inputs by update, then by call.
+    def _blocks(self, stage: Sequence[Update]) -> Iterator[tuple[int, list[list[list[Tensor]]]]]:
+        """The steps done by the end of a block, and its inputs by update, then by call.
 
         A block's length depends on the learner alone, so a member's stream doesn't depend on its neighbours.
         """
@@ -86,21 +108,27 @@ class Stack:
         length = int(np.clip(_DRAWS_IN_A_BLOCK // max(size, 1), 10, 250))
         for start in range(0, self.first.steps, length):
             stop = min(start + length, self.first.steps)
-            yield stop / self.first.steps, [self._inputs(update, start, stop) for update in stage]
+            yield stop, [self._inputs(update, start, stop) for update in stage]
 
     def _inputs(self, update: Update, start: int, stop: int) -> list[list[Tensor]]:
         calls = np.arange(start * update.repeats, stop * update.repeats)
         arrays = [clock(calls, self.first.steps * update.repeats)]
         for draw in update.draws.values():
-            streams = zip(self.rngs, self.members, strict=True)
-            arrays.append(np.stack([draw.block(rng, len(calls), member.arm_sizes) for rng, member in streams], axis=1))
+            streams = zip(self.rngs, self.members, self.first_rows, strict=True)
+            arrays.append(np.stack([draw.block(rng, len(calls), own.arm_sizes, row) for rng, own, row in streams], 1))
         return [list(call) for call in zip(*(self._tensor(array).unbind() for array in arrays), strict=True)]
 
     def _prepare(self, stage: Sequence[Update], number: int, index: int, example: list[Tensor]) -> Step:
         step = partial(self._step, stage[index])
+        if self.first.device == "cuda":
+            changed = [list(self.state).index(name) for name in _changed_by(stage[index])]
+            return graphed(step, list(self.state.values()), example, changed)
         if not self.first.compile:
             return step
-        return compiled(step, [*self.state.values(), *example], self.first.learner, [number, index, *self.state])
+        tables = [list(self.state).index(name) for name in self.first.tables]
+        return compiled(
+            step, [*self.state.values(), *example], tables, self.first.learner, [number, index, *self.state]
+        )
 
     def _step(self, update: Update, inputs: list[Tensor]) -> list[Tensor]:
         """One gradient step, as a pure function of tensors so that it can be traced."""
@@ -110,9 +138,7 @@ class Stack:
         with torch.enable_grad():
             loss = update.loss(weights, batch)
             gradients = dict(zip(trained, torch.autograd.grad(loss.sum(), list(trained.values())), strict=True))
-        changed = [
-            batch["loss"] + 0.001 * (loss.detach() - batch["loss"])
-        ]  # a running mean, which never recovers from NaN
+        changed = [batch[_changed_by(update)[0]] + loss.detach()]
         for group, optimizer in update.optimizers.items():
             gradient = torch.cat([gradients[name].flatten(1) for name in self.groups[group]], dim=1)
             changed += optimizer.step([batch[f"{group}:{slot}"] for slot in optimizer.slots], gradient, batch)
@@ -126,15 +152,24 @@ class Stack:
                 weights[name] = part.unflatten(1, weight.shape).detach()
         return weights
 
-    def _healthy(self) -> Tensor:
-        return sum((self.state[f"{group}:weights"].sum(1) for group in self.groups), self.state["loss"]).isfinite()
+    def _mean_loss(self, update: Update, calls: int) -> Array:
+        """Each member's, since this was last asked."""
+        total = self.state[_changed_by(update)[0]]
+        mean = total.cpu().numpy() / calls
+        total.zero_()
+        self.finite &= np.isfinite(mean)
+        return mean
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array.astype(_narrow(array), copy=False)).to(self.first.device)
 
 
 def _changed_by(update: Update) -> list[str]:
-    return ["loss", *(f"{group}:{slot}" for group, rule in update.optimizers.items() for slot in rule.slots)]
+    """The sum of its losses, then the state of its optimizers."""
+    return [
+        f"{update.name}:loss",
+        *(f"{group}:{slot}" for group, rule in update.optimizers.items() for slot in rule.slots),
+    ]
 
 
 def _narrow(array: Array) -> type:

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import chain
 
+import numpy as np
 import psutil
 import torch
 
 from noflite.errors import Diverged, InputError
 from noflite.parallel import cores, spread
+from noflite.training import sharing
 from noflite.training.compiler import can_compile
 from noflite.training.learner import Member
-from noflite.training.stack import Stack, Weights
+from noflite.training.stack import Curve, Stack, Weights
 
 _STEPS_WORTH_COMPILING = 1000
 # Weights times batch rows in one call. A compiled call has little overhead, so its stack can stay in the cache.
@@ -34,23 +37,34 @@ def workers_on(device: str) -> int:
     return cores() if device == "cpu" else 1
 
 
-def train(members: Sequence[Member]) -> list[Weights | Diverged]:
-    """Each member's weights. They depend on that member alone, whatever shares its stack."""
+def train(members: Sequence[Member], curves: Sequence[list[Curve]] | None = None) -> list[Weights | Diverged]:
+    """Each member's weights. They depend on that member alone, whatever shares its stack.
+
+    Each member's training curves are added to its list in `curves`.
+    """
     members = [replace(member, compile=_compiles(member)) for member in members]
+    paths = [sharing.path_of(member) for member in members]
+    results: dict[int, Weights | Diverged] = {}
     kinds: dict[Hashable, list[int]] = {}
     for index, member in enumerate(members):
-        kinds.setdefault(member.kind, []).append(index)
-    stacks = []
+        if kept := sharing.recall(paths[index]):
+            results[index] = kept
+        else:
+            kinds.setdefault(member.kind, []).append(index)
+    stacks, work = [], []
     for indices in kinds.values():
-        size = stack_size(members[indices[0]], len(indices))
-        stacks += [indices[start : start + size] for start in range(0, len(indices), size)]
+        size = stack_size(max((members[index] for index in indices), key=lambda one: sum(one.arm_sizes)), len(indices))
+        for start in range(0, len(indices), size):
+            stacks.append(indices[start : start + size])
+            work.append(([members[index] for index in stacks[-1]], size))
     workers = min((workers_on(member.device) for member in members), default=1)
-    trained = spread(_train, [[members[index] for index in stack] for stack in stacks], "Training", workers=workers)
-    results = {
-        index: result
-        for stack, weights in zip(stacks, trained, strict=True)
-        for index, result in zip(stack, weights, strict=True)
-    }
+    trained = spread(_train, work, "Training", workers=workers)
+    for index, (weights, own) in zip(chain(*stacks), chain(*trained), strict=True):
+        results[index] = weights
+        if curves is not None:
+            curves[index] += own
+        if (path := paths[index]) and not isinstance(weights, Diverged):
+            sharing.keep(path, weights)
     return [results[index] for index in range(len(members))]
 
 
@@ -62,7 +76,7 @@ def stack_size(member: Member, count: int) -> int:
     layout = member.learner.layout().values()
     weights = sum(math.prod(weight.shape) for weight in layout)
     activations = member.learner.batch_size * sum(weight.shape[-1] + weight.shape[-2] for weight in layout)
-    tables = member.capacity * sum(math.prod(table.shape[1:]) for table in member.tables.values())
+    tables = sum(np.size(part) for part in (*member.tables.values(), *member.settings.values()))
     bytes_each = 4 * (8 * weights + 4 * activations + tables) + (1 << 20)
     work = weights * member.learner.batch_size
     if member.device == "cuda":
@@ -80,6 +94,7 @@ def _compiles(member: Member) -> bool:
     return member.compile and member.device == "cpu" and member.steps >= _STEPS_WORTH_COMPILING and can_compile()
 
 
-def _train(members: list[Member]) -> list[Weights | Diverged]:
-    spare = stack_size(members[0], 1) - len(members) if members[0].compile else 0
-    return Stack(members + members[-1:] * spare).train()[: len(members)]
+def _train(work: tuple[list[Member], int]) -> list[tuple[Weights | Diverged, list[Curve]]]:
+    members, size = work
+    stack = Stack(members + members[-1:] * (size - len(members)) * members[0].compile)
+    return list(zip(stack.train(), stack.curves, strict=True))[: len(members)]

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from noflite.arrays import Array
 
 _PARAMETERS = 10.0  # a mean is taken to be as unsure as one with this many parameters, fitted to the arm's nearby rows
+_DRIFT = 2.0  # a mean is taken to be off by this many of the outcome's SDs, one whole range beyond the training rows
 
 
 def simplex_weights(errors: Array) -> Array:
@@ -38,23 +39,29 @@ def blended(means: Array, weights: Array) -> Array:
 
 @dataclass(frozen=True)
 class Doubt:
-    """The factor by which an arm's noise widens where the members disagree or where that arm has few rows."""
+    """The factor by which an arm's noise widens where the members disagree, that arm has few rows, or no row was."""
 
     variances: Array
     """Of each arm's held-out residuals."""
     propensity: Array
     """A logistic regression's intercept and coefficients."""
     rows: int
+    box: Array | None = None
+    """Each feature's training range."""
 
     @classmethod
     def fit(cls, features: Array, t: Array, residuals: Array) -> Doubt:
         model = LogisticRegression(C=0.3, max_iter=1000).fit(features, t)
-        return cls(arm_variances(t, residuals), np.r_[model.intercept_, model.coef_[0]], len(t))
+        box = np.array([features.min(axis=0), features.max(axis=0)])
+        return cls(arm_variances(t, residuals), np.r_[model.intercept_, model.coef_[0]], len(t), box)
 
     def __call__(self, features: Array, disagreement: Array) -> Array:
         """(rows, arms)."""
         logit = self.propensity[0] + features @ self.propensity[1:]
         nearby = self.rows * special.expit(np.column_stack([-logit, logit]))
+        if self.box is not None:
+            beyond = np.abs(features - features.clip(*self.box)) / np.maximum(np.ptp(self.box, axis=0), 1)
+            disagreement = disagreement + (_DRIFT * beyond.max(axis=1, keepdims=True)) ** 2
         return np.sqrt(1 + disagreement / self.variances + _PARAMETERS / (nearby + 1))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Law
 from noflite.distributions.law import blocks
-from noflite.errors import InputError
 from noflite.estimator import RATE, Estimator, Rule
 from noflite.features import Features
 from noflite.models.auto.blend import Doubt, blended, simplex_weights
@@ -48,11 +47,7 @@ class AutoNoflite(Estimator):
         self.random_state = random_state
 
     def _fit(self, table: Observed) -> None:
-        if min(table.arm_sizes) < SMALLEST_ARM:
-            counts = "{} control and {} treated".format(*table.arm_sizes)
-            raise InputError(
-                f"Cross-validation needs at least {SMALLEST_ARM} rows in each arm, but there are {counts}."
-            )
+        table.require_arms(SMALLEST_ARM, "cross-validation")
         device, table = resolve_device(self.device), table[np.random.default_rng(self.seed_).permutation(len(table))]
         x, t = table.x, table.t
         # Rounded, so that the outcome's units can't break the pursuit's ties through their last digits.
@@ -60,7 +55,7 @@ class AutoNoflite(Estimator):
         self.features_ = Features.of(table, self.seed_)
         features, held_out = self.features_(x), table.folds(_FOLDS)
         self.population_ = fit_population(
-            Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device
+            Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device, self.curves_
         )
 
         means = [

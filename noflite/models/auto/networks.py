@@ -9,28 +9,16 @@ from torch import Tensor
 
 from noflite.observed import Observed
 from noflite.training.batches import Draw, take
-from noflite.training.layers import MLP, Tensors, Weight, layout_of, linear
+from noflite.training.layers import MLP, Tensors, Weight, column_penalty, layout_of, linear
 from noflite.training.learner import Learner, Member, Update
 from noflite.training.optimizers import Optimizer
 
 _BATCH = 1024
 
 
-def column_penalty(weight: Tensor, batch: Tensors) -> Tensor:
-    """sparsity * the sum over columns of log(1 + |the column's weights| / knee).
-
-    It removes a useless column, but hardly shrinks a useful one.
-    """
-    sizes = (weight.square().sum(-1) + 1e-8).sqrt()
-    return batch["sparsity"] * (sizes / batch["knee"][:, None, None]).log1p().sum((1, 2))
-
-
 @dataclass(frozen=True)
 class Design:
-    """A member. Penalties weigh against the summed log-likelihood.
-
-    `balance` multiplies the squared distance between the arms' mean codes.
-    """
+    """A member. Penalties weigh against the summed log-likelihood."""
 
     width: int
     hidden: int
@@ -38,17 +26,17 @@ class Design:
     knee: float
     l1: float
     l2: float = 0.0
-    balance: float = 0.0
 
     def member(self, table: Observed, steps: int, seed: int, device: str) -> Member:
         rows, whole = len(table), len(table) <= _BATCH
         size = -(-rows // 32) * 32 if whole else _BATCH
         network = MeanNetwork(size, table.x.shape[1], self.width, self.hidden, whole)
         tables = {"x": table.x, "y": table.y[:, None], "arms": np.column_stack([~table.t, table.t])}
-        penalties = {name: getattr(self, name) / rows for name in ("sparsity", "l1", "l2", "balance")}
-        return Member(
-            network, steps, seed, table.arm_sizes, tables, {"lr": 0.03, "knee": self.knee, **penalties}, device
-        )
+        settings = {name: getattr(self, name) / rows for name in ("sparsity", "l1", "l2")}
+        settings |= {"lr": 0.03, "knee": self.knee}
+        if whole:  # nothing is drawn, so the rows are given outright
+            settings |= {name: np.pad(part, ((0, size - rows), (0, 0))) for name, part in tables.items()}
+        return Member(network, steps, seed, table.arm_sizes, {} if whole else tables, settings, device)
 
 
 @dataclass(frozen=True)
@@ -88,17 +76,12 @@ class MeanNetwork(Learner):
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
         """Rows that only pad the table are in neither arm."""
-        x, y, arms = (
-            (batch[name][:, None, : self.batch_size] if self.whole else take(batch, name)).mT
-            for name in ("x", "y", "arms")
-        )
+        x, y, arms = ((batch[name][:, None] if self.whole else take(batch, name)).mT for name in ("x", "y", "arms"))
         code, log_scale = self._nets[0](weights, x), weights["free.log_scale"].clamp(min=-6)
         counts = arms.sum(-1, keepdim=True)
         errors = (arms * (self._head(weights, code) - y).square()).sum(-1, keepdim=True)
         loss = (errors * (-2 * log_scale).exp() / 2 + counts * log_scale).sum((1, 2, 3)) / counts.sum((1, 2, 3))
-        shares = arms / counts.clamp(min=1)
-        imbalance = (code * (shares[:, :, 1:] - shares[:, :, :1])).sum(-1).square().sum((1, 2))
-        return loss + column_penalty(weights[self._nets[0].weight_name(0)], batch) + batch["balance"] * imbalance
+        return loss + column_penalty(weights[self._nets[0].weight_name(0)], batch)
 
     def means(self, weights: Tensors, x: Tensor) -> Tensor:
         """(members, rows, arms)."""

@@ -12,13 +12,12 @@ from torch import Tensor
 from noflite.arrays import Array
 from noflite.distributions import Gridded, Normal
 from noflite.errors import Diverged
-from noflite.models.auto.networks import column_penalty
 from noflite.models.flows import Flow, Sigmoidal
 from noflite.models.network import NofliteNetwork
 from noflite.models.priors import NormalPrior
 from noflite.training.batches import Draw, column, covariates, row_mean
 from noflite.training.inference import evaluate
-from noflite.training.layers import Tensors
+from noflite.training.layers import Tensors, column_penalty
 from noflite.training.learner import Member, Update
 from noflite.training.optimizers import Optimizer
 from noflite.training.stack import Weights

@@ -17,14 +17,13 @@ from noflite.models.auto.networks import Design, MeanNetwork
 from noflite.models.auto.pursuit import Pursuit
 from noflite.observed import Observed
 from noflite.parallel import cores, spread
-from noflite.training.stack import Weights
+from noflite.training.stack import Curve, Weights
 from noflite.training.trainer import train
 
 NETWORKS: dict[str, tuple[Design, ...]] = {
     "index": (Design(1, 4, sparsity=2, knee=0.01, l1=3),),
     "narrow": (Design(4, 12, sparsity=3, knee=0.03, l1=1), Design(4, 12, sparsity=1, knee=0.1, l1=3, l2=10)),
     "wide": (Design(16, 16, sparsity=4, knee=0.05, l1=1.5), Design(16, 16, sparsity=8, knee=0.1, l1=0.5, l2=2)),
-    "balancing": (Design(16, 16, sparsity=4, knee=0.05, l1=1.5, balance=100),),
 }
 
 
@@ -62,6 +61,7 @@ def fit_population(
     effort: float,
     seed: int,
     device: str,
+    curves: list[Curve],
 ) -> Population:
     """The outcome must be standardised. A network that diverges in any fold is left out of all."""
     screens, tables = [], []
@@ -76,7 +76,7 @@ def fit_population(
     steps = max(10, round(600 * effort * np.clip(len(table) / 2000, 1, 25) ** 0.5))
     pairs = [(design, part) for design in designs for part in tables]
     members = [design.member(part, steps, seed + index, device) for index, (design, part) in enumerate(pairs)]
-    trained = train(members)
+    trained = train(members, [curves] * len(members))
     by_shape: dict[tuple[int, int], list[list[Any]]] = {}
     for index, design in enumerate(designs):
         fits = trained[index * len(tables) :][: len(tables)]

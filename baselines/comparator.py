@@ -1,0 +1,20 @@
+"""The settings of the INFs paper's neural comparators."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from noflite.models.infs.nuisance import FirstStage
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Comparator(FirstStage):
+    hidden: int = 10
+    noise_r: float = 0.01
+    noise_y: float = 0.01
+    optimizer: Literal["adam", "sgd"] = "sgd"
+    lr: float = 0.005
+    batch_size: int = 64
+    steps: int = 5000
+    compile: bool = False
+    device: str = "auto"
+    random_state: int | None = None

@@ -1,0 +1,13 @@
+# @package _global_
+# INFs as Python's `INFs()` has it.
+model:
+  hidden: 16
+  bins: 8
+  shift: true
+  sparsity: 10.0
+  noise_r: auto
+  noise_y: auto
+  optimizer: adam
+  lr: 0.01
+  batch_size: 256
+  steps: 2000

@@ -1,0 +1,10 @@
+_target_: noflite.baselines.cnf.CNF
+bins: 20
+hidden: 10
+noise_r: 0.1
+noise_y: 0.05
+optimizer: sgd
+lr: 0.001
+batch_size: 64
+steps: 5000
+compile: true

@@ -1,0 +1,4 @@
+_target_: noflite.baselines.dkme.DKME
+scale: 1.0
+ridge: 1.0e-4
+block: 4000

@@ -1,0 +1,5 @@
+defaults:
+  - infs
+  - _self_
+
+correction: false

@@ -1,0 +1,9 @@
+_target_: noflite.baselines.kde.KDE
+hidden: 10
+noise_r: 0.0
+noise_y: 0.0
+optimizer: adam
+lr: 0.001
+batch_size: 32
+steps: 10000
+compile: true

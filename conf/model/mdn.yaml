@@ -1,0 +1,10 @@
+_target_: noflite.baselines.mdn.MDN
+components: 5
+hidden: 10
+noise_r: 0.01
+noise_y: 0.01
+optimizer: sgd
+lr: 0.005
+batch_size: 64
+steps: 5000
+compile: true

@@ -1,0 +1,2 @@
+hidden: 30
+steps: 15000

@@ -1,0 +1,2 @@
+defaults:
+  - /settings/general/noflite@_here_

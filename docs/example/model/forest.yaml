@@ -1,0 +1,2 @@
+_target_: forest.Forest
+trees: 100

@@ -1,0 +1,115 @@
+"""What a job can ask of a model: which laws answer it, and how they are scored."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from noflite.benchmark import Protocol, Replication, Truth
+from noflite.distributions import Law, average
+from noflite.errors import Unsupported
+from noflite.estimator import Estimator
+from noflite.metrics import population, scores, validation
+from noflite.observed import Observed
+
+Laws = tuple[Law, ...]
+Scored = tuple[dict[str, float], dict[str, Any]]
+"""The values of metrics, and details for figures."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    names: list[str]
+    draws: int
+    truncations: list[float]
+    protocol: Protocol
+    seed: int
+    illustrate: bool
+
+
+@dataclass(frozen=True)
+class Question(ABC):
+    name: ClassVar[str]
+    data: Replication
+
+    @abstractmethod
+    def answer(self, model: Estimator) -> Laws: ...
+
+    @abstractmethod
+    def true_answer(self) -> Laws: ...
+
+    @abstractmethod
+    def score(self, laws: Laws, how: Scoring) -> Scored: ...
+
+
+@dataclass(frozen=True)
+class Individuals(Question):
+    """The law of each test row's effect."""
+
+    name = "effect"
+    truth: Truth
+
+    def answer(self, model: Estimator) -> Laws:
+        return (model.effect_distribution(self.data.test_x),)
+
+    def true_answer(self) -> Laws:
+        return (self.truth.law,)
+
+    def score(self, laws: Laws, how: Scoring) -> Scored:
+        case = scores.Case(laws[0], self.truth, how.protocol, how.draws, how.seed)
+        values = scores.score(case, how.names) | scores.truncation_curve(case, how.names, how.truncations)
+        examples = {"examples": scores.examples(case)} if how.illustrate else {}
+        return values, {"calibration": scores.calibration(case), **examples}
+
+
+class Population(Question):
+    """The law of each potential outcome over everyone."""
+
+    name = "population"
+
+    def answer(self, model: Estimator) -> Laws:
+        return tuple(model.interventional_distribution(arm) for arm in (0, 1))
+
+    def true_answer(self) -> Laws:
+        truth = self.data.train_truth
+        if self.data.populations:
+            return self.data.populations
+        if isinstance(truth, Truth) and truth.law.control and truth.law.treated:
+            return average(truth.law.control), average(truth.law.treated)
+        raise Unsupported("This data set has no true law, so it has no oracle.")
+
+    def score(self, laws: Laws, how: Scoring) -> Scored:
+        names = (name for name in how.names if name in population.METRICS)
+        found = {name: population.measure(name, laws, self.data.train_truth, self.data.truth) for name in names}
+        return scores.means(found), {"densities": population.densities(laws)} if how.illustrate else {}
+
+
+@dataclass(frozen=True)
+class Validation(Question):
+    """The law of each held-out row's outcome, in the arm that it was in."""
+
+    name = "validation"
+    held: Observed
+
+    def answer(self, model: Estimator) -> Laws:
+        return tuple(model.outcome_distribution(self.held.x[self.held.t == arm], arm) for arm in (0, 1))
+
+    def true_answer(self) -> Laws:
+        raise Unsupported("The oracle has nothing to tune.")
+
+    def score(self, laws: Laws, how: Scoring) -> Scored:
+        found = validation.weighted_log_likelihood(laws, self.data.train, self.held, how.draws, how.seed)
+        return scores.means({validation.METRIC: found}), {}
+
+
+def questions(data: Replication, model: object, names: list[str]) -> list[Question]:
+    """Individuals wherever they can be scored. The population where they aren't, or if the model was made for it."""
+    if data.held_out:
+        return [Validation(data, data.held_out)]
+    asked: list[Question] = []
+    if isinstance(data.truth, Truth) and getattr(model, "for_individuals", True) and set(names) & set(scores.METRICS):
+        asked.append(Individuals(data, data.truth))
+    if (not asked or getattr(model, "for_populations", False)) and set(names) & set(population.METRICS):
+        asked.append(Population(data))
+    if not asked:
+        raise Unsupported("None of these metrics applies to this model on this data set. Try metrics=population.")
+    return asked

@@ -1,0 +1,120 @@
+"""Weights & Biases: one run for each job. The store is written first, so trouble here never costs a result."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from noflite.errors import InputError
+from noflite.files import offline
+from noflite.harness.job import Job
+from noflite.harness.runner import Outcome
+from noflite.harness.store import Batch
+
+Illustrator = Callable[[Batch], Iterator[tuple[str, Any]]]
+"""Gives a batch's figures, by name."""
+
+_MODES = ("disabled", "offline", "online")
+
+
+def tracked(
+    jobs: Sequence[Job], work: Callable[[Sequence[Job]], list[Outcome]], illustrate: Illustrator
+) -> list[Outcome]:
+    """The first job's run is open while the work is done, so that a crash marks it. A grid's other runs follow."""
+    mode = jobs[0].config["wandb"]["mode"]
+    if mode not in _MODES:
+        raise InputError(f"wandb.mode must be one of {', '.join(_MODES)}, not {mode!r}.")
+    if mode == "disabled":
+        return work(jobs)
+    if not find_spec("wandb"):
+        raise InputError("Tracking needs the wandb package: pip install 'noflite[wandb]'.")
+    outcomes: list[Outcome] = []
+    for index, job in enumerate(jobs):
+        with suppress(_FitsFailed), _run(job) as run:
+            outcomes = outcomes or work(jobs)
+            with _forgiving():
+                if run:
+                    _log(run, job, outcomes[index], illustrate)
+            if outcomes[index].failures:
+                raise _FitsFailed
+    return outcomes
+
+
+class _FitsFailed(Exception):
+    pass
+
+
+@contextmanager
+def _forgiving() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        print(f"noflite: W&B failed, which loses no result. {type(error).__name__}: {error}", file=sys.stderr)
+
+
+@contextmanager
+def _run(job: Job) -> Iterator[Any]:
+    """Offline if the service can't be reached, and None if W&B can't start at all. It is always finished."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    own, run = job.config["wandb"], None
+    online = own["mode"] == "online" and not offline() and os.environ.get("WANDB_MODE", "online") == "online"
+    config = job.batch().config | {"dataset_name": job.dataset_name, "model_name": job.model_name}
+    shard = f"shard {job.config['shard']}" * (job.config["shards"] > 1)
+    waits = dict.fromkeys(("init_timeout", "login_timeout", "finish_timeout"), own["timeout"])
+    for mode in ("online", "offline")[not online :]:
+        with _forgiving():
+            run = run or wandb.init(
+                project=own["project"],
+                entity=own["entity"],
+                group=own["group"] or job.experiment or job.store.folder.absolute().name,
+                job_type=job.config["stage"],
+                name=" ".join(filter(None, [job.model_name, job.dataset_name, job.variant, f"seed {job.seed}", shard])),
+                config=config | {"variant": job.variant},
+                dir=job.store.folder,
+                settings=wandb.Settings(mode=mode, console="off", quiet=True, disable_git=True, **waits),
+            )
+    status = 1
+    try:
+        yield run
+        status = 0
+    finally:
+        with _forgiving():
+            if run:
+                run.finish(exit_code=status)
+
+
+def _log(run: Any, job: Job, outcome: Outcome, illustrate: Illustrator) -> None:
+    import pandas as pd
+    import wandb
+    from PIL import Image
+
+    run.define_metric("loss/*", step_metric="step")
+    curves = sorted(outcome.curves, key=lambda curve: (curve.name, curve.steps))
+    for (name, steps), alike in groupby(curves, lambda curve: (curve.name, curve.steps)):
+        for step, loss in zip(steps, np.median([curve.losses for curve in alike], axis=0), strict=True):
+            run.log({"step": step, f"loss/{name}": float(loss)})
+
+    scores = pd.DataFrame([cell.values for cell in outcome.cells])
+    means = scores.mean().to_dict()
+    run.define_metric("truncation/*", step_metric="tail")
+    for tail in job.config["metrics"]["truncations"]:
+        at_tail = {name.partition("@")[0]: value for name, value in means.items() if name.endswith(f"@{tail:g}")}
+        run.log({"tail": tail} | {f"truncation/{name}": value for name, value in at_tail.items()})
+
+    places = pd.DataFrame([vars(cell) for cell in outcome.cells], columns=["replication", "split", "error"])
+    run.log({"replications": wandb.Table(dataframe=places.fillna("").join(scores))})
+    run.summary.update({name: value for name, value in means.items() if "@" not in name})
+    run.summary.update({"scored": len(outcome.cells) - len(outcome.failures), "failed": len(outcome.failures)})
+    images = {}
+    for name, figure in illustrate(job.batch(outcome.cells)):
+        figure.savefig(png := io.BytesIO(), format="png")
+        images[f"figures/{name}"] = wandb.Image(Image.open(png))
+    run.log(images)

@@ -1,0 +1,1 @@
+"""Interventional Normalizing Flows, and the parts that their comparators share."""

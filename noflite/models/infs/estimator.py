@@ -1,0 +1,100 @@
+"""Interventional Normalizing Flows: Melnychuk, Frauen and Feuerriegel, ICML 2023."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from noflite.arrays import Array
+from noflite.errors import Diverged
+from noflite.estimator import RATE, SIZE, SWITCH, Rule
+from noflite.models.infs.correction import one_step
+from noflite.models.infs.heads import SplineHead
+from noflite.models.infs.nuisance import FirstStage
+from noflite.models.infs.target import TargetFlows
+from noflite.observed import Observed
+from noflite.training.learner import Member
+from noflite.training.trainer import resolve_device, train
+
+
+class INFs(FirstStage):
+    """The law of each potential outcome over a population, right if either the outcome model or the propensity is.
+
+    A nuisance flow learns each row's laws and its propensity. A target flow for each arm then learns their average,
+    with a one-step correction of its bias. The answers for single rows are the nuisance flow's.
+    """
+
+    rules: ClassVar[dict[str, Rule]] = FirstStage.rules | {
+        **dict.fromkeys(("bins", "target_bins", "target_steps"), SIZE),
+        **dict.fromkeys(("correction", "shift"), SWITCH),
+        "target_lr": RATE,
+    }
+
+    def __init__(
+        self,
+        *,
+        correction: bool = True,
+        hidden: int = 16,
+        bins: int = 8,
+        shift: bool = True,
+        sparsity: float = 10.0,
+        noise_r: float | str = "auto",
+        noise_y: float | str = "auto",
+        optimizer: Literal["adam", "sgd"] = "adam",
+        lr: float = 0.01,
+        batch_size: int = 256,
+        steps: int = 2000,
+        target_bins: int = 10,
+        target_lr: float = 0.03,
+        target_steps: int = 1000,
+        compile: bool = False,
+        device: str = "auto",
+        random_state: int | None = None,
+    ) -> None:
+        self.correction = correction
+        self.hidden = hidden
+        self.bins = bins
+        self.shift = shift
+        self.sparsity = sparsity
+        self.noise_r = noise_r
+        self.noise_y = noise_y
+        self.optimizer = optimizer
+        self.lr = lr
+        self.batch_size = batch_size
+        self.steps = steps
+        self.target_bins = target_bins
+        self.target_lr = target_lr
+        self.target_steps = target_steps
+        self.compile = compile
+        self.device = device
+        self.random_state = random_state
+
+    def _head(self) -> SplineHead:
+        return SplineHead(self.bins, self.shift)
+
+    def _needs_propensity(self) -> bool:
+        return self.correction
+
+    @classmethod
+    def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
+        errors = super()._fit_many(estimators, tables)
+        members = {i: estimators[i]._target(tables[i]) for i, error in enumerate(errors) if error is None}
+        trained = train(list(members.values()), [estimators[index].curves_ for index in members])
+        for (index, member), weights in zip(members.items(), trained, strict=True):
+            if isinstance(weights, Diverged):
+                errors[index] = weights
+            else:
+                model = estimators[index]
+                laws = model._target_flows().laws(weights, np.asarray(member.settings["box"]))
+                laws = laws.rescaled(model.scaling_.y_shift, model.scaling_.y_scale)
+                model.populations_ = laws[0], laws[1]
+        return errors
+
+    def _target_flows(self) -> TargetFlows:
+        return TargetFlows(256, SplineHead(self.target_bins))
+
+    def _target(self, table: Observed) -> Member:
+        cells = TargetFlows.settings(one_step(self, table), self.scaling_.y_shift, self.scaling_.y_scale)
+        settings: dict[str, Array | float] = {"lr": self.target_lr, **cells}
+        device = resolve_device(self.device)
+        return Member(self._target_flows(), self.target_steps, self.seed_, (0, 0), {}, settings, device, self.compile)

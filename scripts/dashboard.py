@@ -1,0 +1,31 @@
+"""Make a W&B dashboard for the runs of `noflite run wandb=online`: python scripts/dashboard.py ENTITY [PROJECT]."""
+
+import argparse
+
+import wandb_workspaces.reports.v2 as panels
+import wandb_workspaces.workspaces as workspaces
+
+METRICS = ("ll_kde", "sqrt_pehe", "coverage", "log_prob_out_0", "log_prob_out_1")
+TRUNCATED = ("ll_kde", "published_ll", "sqrt_pehe", "iou")
+SETTINGS = ("hidden", "flow_layers", "mmd", "l1", "l2", "noise_x", "noise_y", "lr")
+
+
+def dashboard(entity: str, project: str) -> workspaces.Workspace:
+    """Bars are of single runs, so that no data sets or settings are averaged together."""
+    columns = [*(panels.Config(f"model.{name}") for name in SETTINGS), panels.SummaryMetric("validation_ll")]
+    sections = {
+        "Leaderboard": [panels.BarPlot(title=name, metrics=[name], max_runs_to_show=50) for name in METRICS],
+        "Truncation": [panels.LinePlot(title=name, x="tail", y=[f"truncation/{name}"]) for name in TRUNCATED],
+        "Tuning": [panels.ParallelCoordinatesPlot(columns=list(map(panels.ParallelCoordinatesPlotColumn, columns)))],
+        "Training": [panels.LinePlot(title="Losses", x="step", metric_regex="^loss/")],
+        "Figures": [panels.MediaBrowser(media_keys=["figures/calibration"])],
+    }
+    parts = [workspaces.Section(name=name, panels=own, is_open=True) for name, own in sections.items()]
+    return workspaces.Workspace(entity=entity, project=project, name="noflite", sections=parts)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entity")
+    parser.add_argument("project", nargs="?", default="noflite")
+    print(dashboard(**vars(parser.parse_args())).save().url)
