@@ -8,8 +8,8 @@ import numpy as np
 from noflite.arrays import Array
 from noflite.distributions.posterior import NormalPosterior
 from noflite.errors import InputError
-from noflite.estimator import COUNT, SIZE, SWITCH, Rule
 from noflite.observed import Observed
+from noflite.rules import COUNT, SIZE, SWITCH, Rule
 
 from .posterior import PosteriorEstimator
 

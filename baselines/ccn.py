@@ -11,8 +11,8 @@ from torch import Tensor
 
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Continuous, Gridded, truncate
-from noflite.estimator import RATE, SWITCH, TAIL, WEIGHT, Rule
 from noflite.observed import Observed
+from noflite.rules import RATE, SWITCH, TAIL, WEIGHT, Rule
 from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, cross_entropy, layout_of, of_arm

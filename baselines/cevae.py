@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from noflite.arrays import Array
-from noflite.estimator import SIZE, WEIGHT, Rule
 from noflite.observed import Observed, dense
+from noflite.rules import SIZE, WEIGHT, Rule
 from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, row_mean, take
 from noflite.training.layers import MLP, Tensors, Weight, cross_entropy, layout_of, of_arm

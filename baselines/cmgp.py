@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 from noflite.arrays import Array
 from noflite.distributions.posterior import NormalPosterior
 from noflite.errors import InputError
-from noflite.estimator import SIZE, Rule, one_of
 from noflite.observed import Observed
+from noflite.rules import SIZE, Rule, one_of
 from noflite.training.trainer import resolve_device
 
 from .cmgp_gpy import GPyProcess

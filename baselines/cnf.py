@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from noflite.estimator import SIZE, Rule
 from noflite.models.infs.heads import SplineHead
+from noflite.rules import SIZE, Rule
 
 from .comparator import Comparator
 

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.estimator import SIZE, Rule
 from noflite.models.infs.correction import Cells
 from noflite.observed import Observed
+from noflite.rules import SIZE, Rule
 
 from .cnf import CNF
 from .smoothing import TwoStage, proper

@@ -9,9 +9,10 @@ from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Law
 from noflite.errors import Unsupported
-from noflite.estimator import RATE, SIZE, Estimator, Rule
+from noflite.estimator import Estimator
 from noflite.models.infs.nuisance import require_continuous
 from noflite.observed import Observed
+from noflite.rules import RATE, SIZE, Rule
 from noflite.scaling import Scaling
 
 from .smoothing import kernel_estimate

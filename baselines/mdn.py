@@ -9,9 +9,9 @@ from torch import Tensor
 
 from noflite.arrays import Array
 from noflite.distributions import NormalMixture
-from noflite.estimator import SIZE, Rule
 from noflite.models.infs.heads import Head
 from noflite.models.priors import NormalPrior
+from noflite.rules import SIZE, Rule
 
 from .comparator import Comparator
 

@@ -6,8 +6,9 @@ from typing import ClassVar
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Normal
 from noflite.distributions.posterior import NormalPosterior
-from noflite.estimator import SIZE, SWITCH, Estimator, Rule
+from noflite.estimator import Estimator
 from noflite.observed import Observed, dense
+from noflite.rules import SIZE, SWITCH, Rule
 from noflite.scaling import Scaling
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Samples, paired
 from noflite.errors import Unsupported
-from noflite.estimator import SIZE, Rule
+from noflite.rules import SIZE, Rule
 from noflite.training.layers import Tensors
 from noflite.training.neural import NeuralEstimator
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -24,31 +23,17 @@ from noflite.inputs.checks import check_identifiable
 from noflite.inputs.encoding import Encoder
 from noflite.observed import Observed
 from noflite.overlap import Overlap
-
-Rule = tuple[str, Any]
-"""What a setting must be, in words and as a test."""
+from noflite.rules import Rule
 
 _POPULATION_ROWS = 50_000
-
-COUNT: Rule = ("a whole number, at least 0", lambda value: isinstance(value, Integral) and int(value) >= 0)
-SIZE: Rule = ("a whole number, at least 1", lambda value: isinstance(value, Integral) and int(value) >= 1)
-WEIGHT: Rule = ("a number, at least 0", lambda value: isinstance(value, Real) and 0 <= float(value) < np.inf)
-WEIGHT_OR_AUTO: Rule = ("auto or a number, at least 0", lambda value: value == "auto" or WEIGHT[1](value))
-RATE: Rule = ("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < np.inf)
-SWITCH: Rule = ("true or false", lambda value: isinstance(value, bool | np.bool_))
-TAIL: Rule = ("at least 0 and below 0.5", lambda value: isinstance(value, Real) and 0 <= float(value) < 0.5)
-
-
-def one_of(*choices: str) -> Rule:
-    return f"one of {', '.join(choices)}", lambda value: value in choices
 
 
 class Estimator(BaseEstimator, ABC):
     """A scikit-learn estimator of the law of each row's outcomes and effect.
 
     A subclass stores its settings in `__init__`, and implements `_fit` and `_outcomes`. It overrides `_effect` if it
-    couples the outcomes itself, `_fit_many` if it can fit several tables faster than one by one, and `_populations` if
-    it has a better law for the population than the average of its rows' laws.
+    couples the outcomes itself, and `_fit_many` if it can fit several tables faster than one by one. Its fit sets
+    `populations_` if it has a better law for the population than the average of its rows' laws.
     """
 
     rules: ClassVar[dict[str, Rule]] = {}
@@ -67,12 +52,6 @@ class Estimator(BaseEstimator, ABC):
     def _effect(self, x: Matrix, rho: float | None) -> Law:
         control, treated = self._outcomes(x)
         return difference(treated, control, rho or 0.0)
-
-    def _populations(self) -> tuple[Law, ...]:
-        """The laws of the control and the treated outcome over the training rows."""
-        if self.rows_ is None:
-            raise Unsupported("This model was saved without its population's laws. Give the population's rows as X.")
-        return tuple(map(average, self._outcomes(self.rows_)))
 
     def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
         """`control` names the control's label, where the labels don't say which it is."""
@@ -146,7 +125,7 @@ class Estimator(BaseEstimator, ABC):
         Everyone is the training rows. With X, it is the average of those rows' laws.
         """
         arm = _arm(treatment)
-        law = self._kept_populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
+        law = self._populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
         return self._seeded(law, arm)
 
     def quantile_effect(self, level: ArrayLike) -> Array:
@@ -190,7 +169,7 @@ class Estimator(BaseEstimator, ABC):
         saving.check_savable(self)
         without_rows = copy(self)
         without_rows.rows_, without_rows.curves_ = None, []
-        without_rows.populations_ = self.populations_ if self.rows_ is None else self._kept_populations()
+        without_rows.populations_ = self.populations_ if self.rows_ is None else self._populations()
         saving.save(without_rows, path)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -201,9 +180,13 @@ class Estimator(BaseEstimator, ABC):
             raise Unsupported("The overlap is measured by `fit`, but not by `fit_many`.")
         return novel | self.overlap_.outside(x)
 
-    def _kept_populations(self) -> tuple[Law, ...]:
+    def _populations(self) -> tuple[Law, ...]:
+        """The laws of the control and the treated outcome over the training rows."""
         check_is_fitted(self)
-        self.populations_ = self.populations_ or self._populations()
+        if self.populations_ is None:
+            if self.rows_ is None:
+                raise Unsupported("This model was saved without its population's laws. Give those rows as X.")
+            self.populations_ = tuple(map(average, self._outcomes(self.rows_)))
         return self.populations_
 
     def _seeded(self, law: Law, stream: int) -> Law:

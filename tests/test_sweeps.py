@@ -19,7 +19,7 @@ from scipy import special, stats
 
 from noflite import INFs
 from noflite.cli import main
-from noflite.distributions import Normal, Samples
+from noflite.distributions import Discrete, Normal, Samples
 from noflite.harness import app
 from noflite.harness.composing import compose
 from noflite.harness.job import Place
@@ -49,6 +49,8 @@ def test_the_tuning_score_weights_rows_by_their_inverse_propensity(make_table):
     assert weighted_log_likelihood(laws, train, held, 500, 0) == pytest.approx(expected, abs=0.01)
     drawn = [Samples(law.sample(2000, 0)) for law in laws]
     assert weighted_log_likelihood(drawn, train, held, 2000, 0) == pytest.approx(expected, abs=0.05)
+    coins = [Discrete(np.array([0.0, 1.0]), np.tile([0.999, 1], (size, 1))) for size in held.arm_sizes]
+    assert weighted_log_likelihood(coins, train, replace(held, y=0 * held.y), 500, 0) == pytest.approx(np.log(0.999))
 
 
 def test_tuning_holds_out_a_tenth_and_reads_no_test_row(monkeypatch):

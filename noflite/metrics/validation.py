@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from noflite.arrays import Array
-from noflite.distributions import Continuous, Law, truncate
+from noflite.distributions import Continuous, Discrete, Law, truncate
 from noflite.metrics.rows import kde_log_density
 from noflite.observed import Observed
 from noflite.scaling import Scaling
@@ -16,9 +16,11 @@ _LEAST_PROPENSITY = 0.05
 
 
 def factual_log_density(law: Law, y: Array, draws: int, seed: int) -> Array:
-    """By the law's own untruncated density, or else by a KDE of its draws."""
+    """By the law's own untruncated density or masses, or else by a KDE of its draws."""
     if isinstance(law, Continuous):
         return truncate(law, 0).log_prob(y)
+    if isinstance(law, Discrete) and not law.binned:
+        return law.log_prob(y)
     return kde_log_density(law.sample(draws, seed), y)
 
 

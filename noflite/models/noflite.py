@@ -7,11 +7,11 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Continuous, truncate
-from noflite.estimator import COUNT, SIZE, SWITCH, TAIL, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.models.flows import LAYERS, Flow
 from noflite.models.network import NofliteNetwork
 from noflite.models.priors import NormalPrior, StudentPrior
 from noflite.observed import Observed
+from noflite.rules import COUNT, SIZE, SWITCH, TAIL, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.scaling import Scaling
 from noflite.training.neural import NeuralEstimator
 

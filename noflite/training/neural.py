@@ -8,8 +8,9 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.errors import Diverged
-from noflite.estimator import RATE, SIZE, SWITCH, Estimator, Rule
+from noflite.estimator import Estimator
 from noflite.observed import Observed
+from noflite.rules import RATE, SIZE, SWITCH, Rule
 from noflite.scaling import Scaling
 from noflite.training.batches import covariate_tables
 from noflite.training.inference import Network, evaluate

@@ -8,13 +8,14 @@ import numpy as np
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Law
 from noflite.distributions.law import blocks
-from noflite.estimator import RATE, Estimator, Rule
+from noflite.estimator import Estimator
 from noflite.features import Features
 from noflite.models.auto.blend import Doubt, blended, simplex_weights
 from noflite.models.auto.links import fit_link
 from noflite.models.auto.noise import Noise
 from noflite.models.auto.population import NETWORKS, fit_population
 from noflite.observed import Observed
+from noflite.rules import RATE, Rule
 from noflite.training.trainer import resolve_device
 
 INGREDIENTS = (*NETWORKS, "pursuit", "flows", "uneven_noise", "widening")

@@ -19,8 +19,9 @@ from noflite.distributions.law import blocks
 from noflite.models.infs.nuisance import FirstStage
 from noflite.observed import Observed
 
-LEAST_PROPENSITY = 0.05
+_LEAST_PROPENSITY = 0.05
 _EVEN_EDGES, _QUANTILE_EDGES = 64, 129
+EDGES = _EVEN_EDGES + _QUANTILE_EDGES
 _ROWS_AT_ONCE, _POINTS_A_CELL = 10_000, 8
 
 
@@ -50,7 +51,7 @@ class Cells:
 
 def inverse_weights(in_arm: Array, chance: Array) -> Array:
     """A row that was unlikely to be in its arm gives no correction, rather than a wild one."""
-    return (in_arm & (chance >= LEAST_PROPENSITY)) / np.maximum(chance, LEAST_PROPENSITY)
+    return (in_arm & (chance >= _LEAST_PROPENSITY)) / np.maximum(chance, _LEAST_PROPENSITY)
 
 
 def corrected_cdf(law: Law, y: Array, weights: Array, points: Array) -> Array:

@@ -7,12 +7,12 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.errors import Diverged
-from noflite.estimator import RATE, SIZE, SWITCH, Rule
-from noflite.models.infs.correction import one_step
+from noflite.models.infs.correction import EDGES, one_step
 from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.nuisance import FirstStage
 from noflite.models.infs.target import TargetFlows
 from noflite.observed import Observed
+from noflite.rules import RATE, SIZE, SWITCH, Rule
 from noflite.training.learner import Member
 from noflite.training.trainer import resolve_device, train
 
@@ -91,7 +91,7 @@ class INFs(FirstStage):
         return errors
 
     def _target_flows(self) -> TargetFlows:
-        return TargetFlows(256, SplineHead(self.target_bins))
+        return TargetFlows(EDGES, SplineHead(self.target_bins))
 
     def _target(self, table: Observed) -> Member:
         cells = TargetFlows.settings(one_step(self, table), self.scaling_.y_shift, self.scaling_.y_scale)

@@ -55,7 +55,8 @@ class Head(ABC):
 class SplineHead(Head):
     """A rational-quadratic spline on the box takes y to a normal latent, whose mean and log scale are free.
 
-    With `shift`, a law can move without changing its shape, and so can follow a trend to where its arm has few rows.
+    With `shift`, each arm has its own network, and a law can move without changing its shape. So it can follow a trend
+    to where its arm has few rows.
     """
 
     bins: int
@@ -66,7 +67,9 @@ class SplineHead(Head):
     def shifted(self) -> bool:
         return self.shift
 
-    per_arm = shifted
+    @property
+    def per_arm(self) -> bool:
+        return self.shift
 
     @property
     def outputs(self) -> int:

@@ -13,9 +13,9 @@ from torch import Tensor
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Continuous
 from noflite.errors import InputError
-from noflite.estimator import SIZE, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.models.infs.heads import Head, box_of
 from noflite.observed import Observed
+from noflite.rules import SIZE, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, column_penalty, cross_entropy, layout_of, linear

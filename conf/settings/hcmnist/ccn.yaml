@@ -1,0 +1,2 @@
+defaults:
+  - /settings/general/ccn@_here_

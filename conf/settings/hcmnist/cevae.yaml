@@ -1,0 +1,2 @@
+defaults:
+  - /settings/general/cevae@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /settings/general/cmgp@_here_

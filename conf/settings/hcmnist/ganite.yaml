@@ -1,0 +1,2 @@
+defaults:
+  - /settings/general/ganite@_here_
