@@ -50,13 +50,12 @@ def paper() -> Iterator[Part]:
 
 def populations() -> Iterator[Part]:
     """The INFs paper."""
-    jobs = [f"model={name} metrics=population" for name in POPULATION_MODELS]
-    with_oracle = [*jobs, "model=oracle metrics=population"]
+    jobs = [f"model={name} metrics=population" for name in (*POPULATION_MODELS, "infs_default")]
     yield Part("dataset=acic2016 dataset.splits=5", jobs)
     yield Part("dataset=acic2018", jobs)
-    yield Part("dataset=ihdp", with_oracle)
+    yield Part("dataset=ihdp", jobs)
     for b in np.arange(1.5, 5.5, 0.5):
-        yield Part(f"dataset=polynomial dataset.b={b}", with_oracle)
+        yield Part(f"dataset=polynomial dataset.b={b}", [*jobs, "model=oracle metrics=population"])
     yield Part("dataset=tobacco", jobs)
     yield Part("dataset=hcmnist", jobs)
 

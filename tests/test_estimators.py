@@ -42,7 +42,7 @@ every_model = pytest.mark.parametrize("name", MODELS)
 
 def brief(name, seed=0):
     model = clone(MODELS[name]).set_params(random_state=seed)
-    little = {"steps": 4, "evaluations": 4, "effort": 0.01}
+    little = {"steps": 4, "target_steps": 4, "evaluations": 4, "effort": 0.01}
     return model.set_params(**{key: value for key, value in little.items() if key in model.get_params()})
 
 

@@ -32,8 +32,8 @@ from noflite.training.stack import Stack
 
 QUICK = {"steps": 300, "optimizer": "adam", "lr": 0.02, "batch_size": 128}
 MODELS = {
-    "infs": INFs(steps=300, target_steps=200),
-    "infs_uncorrected": INFs(correction=False, steps=300, target_steps=200),
+    "infs": INFs(steps=300, target_steps=200, target_lr=0.03),
+    "infs_uncorrected": INFs(correction=False, steps=300, target_steps=200, target_lr=0.03),
     "cnf": CNF(**QUICK),
     "cnf_ts": CNFSeries(**QUICK),
     "tarnet": TARNet(**QUICK),
@@ -81,6 +81,20 @@ def test_the_defaults_do_not_overfit_a_small_wide_table(make_table):
     assert np.mean(np.abs(ranks - 0.5) < 0.45) == pytest.approx(0.9, abs=0.07)
 
 
+def test_one_heavily_weighted_row_gets_no_spike(make_table):
+    class Surprised(INFs):
+        def _outcomes(self, x):
+            return (Normal(np.zeros(len(x)), np.ones(len(x))),) * 2
+
+        def _propensity(self, x):
+            return np.where(x[:, 0] > 2, 0.06, 0.5)
+
+    table = replace(make_table(600), y=np.random.default_rng(0).standard_normal(600))
+    law = fit(Surprised(steps=1, target_steps=800, target_lr=0.03), table).interventional_distribution(1)
+    points = np.linspace(-2, 2, 4001)
+    assert np.exp(law.log_prob(points) - stats.norm.logpdf(points)).max() < 2
+
+
 def test_the_correction_rescues_a_wrong_outcome_model(make_table):
     class Wrong(INFs):
         def _outcomes(self, x):
@@ -91,7 +105,7 @@ def test_the_correction_rescues_a_wrong_outcome_model(make_table):
 
     errors = {}
     for correction in (True, False):
-        model = fit(Wrong(correction=correction, steps=1, target_steps=300), make_table(8000))
+        model = fit(Wrong(correction=correction, steps=1, target_steps=300, target_lr=0.03), make_table(8000))
         laws = zip(map(model.interventional_distribution, (0, 1)), [(0, 1.25**0.5), (2, 1.5)], strict=True)
         levels = np.linspace(0.02, 0.98, 49)
         errors[correction] = [np.abs(law.cdf(stats.norm.ppf(levels, *truth)) - levels).max() for law, truth in laws]

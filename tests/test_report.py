@@ -110,7 +110,12 @@ def test_each_split_and_arm_is_a_contest():
 def test_population_scores_get_their_own_tables_and_figures():
     sweep = ["dataset=polynomial", "dataset.b=2.0,3.0", "model=oracle,dkme", "replications=2", "out=out"]
     assert main(["run", "-m", *sweep]) == main(["report", "out"]) == 0
-    assert {path.stem for path in Path("out/tables").iterdir()} == {"table1", "population", "population_tests"}
+    assert {path.stem for path in Path("out/tables").iterdir()} == {
+        "table1",
+        "population",
+        "population_medians",
+        "population_tests",
+    }
     assert {"densities_polynomial", "score_against_shift"} <= {path.stem for path in Path("out/figures").iterdir()}
     means = results().values("polynomial", "log_prob_in_0").mean()
     assert means["oracle"] > means["dkme"]

@@ -102,8 +102,8 @@ def test_both_search_files_have_one_space_that_spans_the_papers_settings():
     compose([*fixed, *(f"{name}={values[-1]}" for name, values in space.items())]).check()
 
 
-def test_the_experiment_for_infs_has_the_estimators_own_defaults():
-    model = compose(["model=infs", "experiment=infs_default", "model.compile=false"]).model
+def test_infs_default_has_the_estimators_own_defaults():
+    model = compose(["model=infs_default", "model.compile=false"]).model
     assert model.get_params() == INFs().get_params()
 
 

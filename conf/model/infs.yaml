@@ -1,4 +1,4 @@
-# The paper's network, with its most frequent settings. The estimator's own defaults are in experiment/infs_default.yaml.
+# The paper's network, with its most frequent settings. The estimator's own defaults are in infs_default.yaml.
 _target_: noflite.models.infs.estimator.INFs
 correction: true
 bins: 20
@@ -13,5 +13,6 @@ batch_size: 64
 steps: 5000
 compile: true
 target_bins: 10
-target_lr: 0.03
-target_steps: 1000
+smoothing: 4.0
+target_lr: 0.005
+target_steps: 4000

@@ -12,7 +12,6 @@ from noflite.report.summary import summarise
 from noflite.report.tables import file_name
 
 _ARMS = ("control", "treatment")
-_SUBJECT = "infs"
 _TITLES = {
     "polynomial": ("Two laws with the same mean and variance (polynomial, b = 3)", "outcome"),
     "tobacco": ("Cigarette sales with and without Proposition 99", "packs a person a year"),
@@ -26,9 +25,9 @@ def densities(results: Results) -> Iterator[tuple[str, Figure]]:
         if not drawn or not (data in _TITLES or len(results.datas) == 1):
             continue
         methods = [method for method in results.methods(data) if method in drawn and method != ORACLE] or [ORACLE]
-        columns = min(len(methods), 4)
-        rows = -(-len(methods) // columns)
-        figure = Figure((max(1.8 * columns, 4.4), 1.5 * rows + 0.9))
+        rows = -(-len(methods) // 4)
+        columns = -(-len(methods) // rows)
+        figure = Figure((max(7.2 * min(columns, 3) / 3, 4.4), 1.5 * rows + 0.9))
         title, units = _TITLES.get(data, (f"The population's outcomes on {data}", "outcome"))
         panels = figure.subplots(rows, columns, sharex=True, squeeze=False).ravel()
         for axes, method in zip(panels, methods, strict=False):
@@ -72,7 +71,7 @@ def against_shift(results: Results) -> Iterator[tuple[str, Figure]]:
 def _line(method: str, place: int) -> dict[str, Any]:
     if method == ORACLE:
         return {"color": "black", "linestyle": ":"}
-    return {"color": f"C{place}", "linestyle": "--" if place > 6 else "-", "linewidth": 1 + (method == _SUBJECT)}
+    return {"color": f"C{place}", "linestyle": "--" if place > 6 else "-", "linewidth": 1 + (place > 6)}
 
 
 def _density_panel(axes: Axes, entry: Entry, truth: Entry | None) -> None:

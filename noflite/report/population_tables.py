@@ -9,7 +9,7 @@ from noflite.metrics.population import SCORED
 from noflite.report.formats import Bold, Table
 from noflite.report.results import POPULATION_MODELS, Results
 from noflite.report.summary import summarise
-from noflite.report.tables import MARKS, MEANS, cell_text, mean_text, numbers_of, p_text
+from noflite.report.tables import MARKS, MEANS, cell_text, mean_text, median_text, numbers_of, p_text
 
 _PAPER_WINS = {
     ("acic2016", "in"): (30, 223, 111, 8, 3, 63, 42, 290),
@@ -17,6 +17,7 @@ _PAPER_WINS = {
     ("acic2018", "in"): (17, 51, 34, 25, 21, 14, 11, 67),
     ("acic2018", "out"): (18, 45, 35, 23, 26, 13, 13, 67),
 }
+_ROWS = {"in": "in-sample", "out": "out-of-sample"}
 _NAMES = "in: the training rows. out: the test rows. 0: under control. 1: under treatment."
 _CONTESTS = (
     "Each set, split and arm is one contest, which the highest mean log-probability wins. A tie is shared, a failed "
@@ -27,11 +28,12 @@ _CONTESTS = (
 
 
 def scores(results: Results) -> Iterator[Table]:
-    """The means, and the p-values of the paired tests."""
+    """The means, the medians, and the p-values of the paired tests."""
     datas = [data for data in results.datas if set(results.metrics(data)) & set(SCORED)]
     summaries = {(data, metric): summarise(results, data, metric) for data in datas for metric in SCORED}
     views = [
         ("population", "The laws of the population", MEANS, mean_text),
+        ("population_medians", "The laws of the population, medians", "Median over replications.", median_text),
         ("population_tests", "The laws of the population, paired tests", "The p-value against the best.", p_text),
     ]
     for name, title, meaning, text in views if datas else ():
@@ -63,7 +65,7 @@ def win_shares(results: Results) -> Iterator[Table]:
             line.append(Bold(text) if share == shares.max() else text)
             names = {"dataset": data, "rows": rows, "method": method}
             numbers.append(names | {"percent": share, "paper_percent": paper, "contests": len(won)})
-    header = ["method", *(f"{data}, {rows}-sample, {len(won)} contests" for (data, rows), won in wins.items())]
+    header = ["method", *(f"{data}, {_ROWS[rows]}, {len(won)} contests" for (data, rows), won in wins.items())]
     yield Table("acic_best", "% best on ACIC, with the paper's", header, lines, [_CONTESTS], numbers)
 
 

@@ -21,7 +21,8 @@ from noflite.metrics import population, scores
 _KEYS = ["dataset", "model", "variant", "seed", "replication", "split"]
 _DATA_ORDER = ("ihdp", "ihdp_sim", "edu", "edu_sim", "news", "news_sim", "acic2016_10", "acic2016", "acic2018")
 POPULATION_MODELS = ("tarnet", "mdn", "cnf", "kde", "dkme", "cnf_ts", "infs_uncorrected", "infs")
-_MODEL_ORDER = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn", *POPULATION_MODELS, "noflite", "noflite_auto")
+_BASELINES = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn")
+_MODEL_ORDER = (*_BASELINES, *POPULATION_MODELS, "infs_default", "noflite", "noflite_auto")
 ORACLE = "oracle"
 
 

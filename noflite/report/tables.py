@@ -26,6 +26,10 @@ def mean_text(summary: Summary) -> str:
     return number(summary.mean) + (f" ± {number(summary.se)}" if np.isfinite(summary.se) else "")
 
 
+def median_text(summary: Summary) -> str:
+    return number(summary.median)
+
+
 def number(value: float) -> str:
     return f"{value:.3f}" if abs(value) < 100 else f"{value:.3g}"
 
@@ -54,7 +58,7 @@ def table2(results: Results) -> Iterator[Table]:
             "table2_medians",
             "Table 2, medians",
             "Median over replications, with their count in brackets.",
-            lambda s: number(s.median),
+            median_text,
         ),
         (
             "table2_tests",

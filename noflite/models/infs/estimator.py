@@ -12,7 +12,7 @@ from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.nuisance import FirstStage
 from noflite.models.infs.target import TargetFlows
 from noflite.observed import Observed
-from noflite.rules import RATE, SIZE, SWITCH, Rule
+from noflite.rules import RATE, SIZE, SWITCH, WEIGHT, Rule
 from noflite.training.learner import Member
 from noflite.training.trainer import resolve_device, train
 
@@ -28,6 +28,7 @@ class INFs(FirstStage):
         **dict.fromkeys(("bins", "target_bins", "target_steps"), SIZE),
         **dict.fromkeys(("correction", "shift"), SWITCH),
         "target_lr": RATE,
+        "smoothing": WEIGHT,
     }
 
     def __init__(
@@ -45,8 +46,9 @@ class INFs(FirstStage):
         batch_size: int = 256,
         steps: int = 2000,
         target_bins: int = 10,
-        target_lr: float = 0.03,
-        target_steps: int = 1000,
+        smoothing: float = 4.0,
+        target_lr: float = 0.005,
+        target_steps: int = 4000,
         compile: bool = False,
         device: str = "auto",
         random_state: int | None = None,
@@ -63,6 +65,7 @@ class INFs(FirstStage):
         self.batch_size = batch_size
         self.steps = steps
         self.target_bins = target_bins
+        self.smoothing = smoothing
         self.target_lr = target_lr
         self.target_steps = target_steps
         self.compile = compile
@@ -95,6 +98,6 @@ class INFs(FirstStage):
 
     def _target(self, table: Observed) -> Member:
         cells = TargetFlows.settings(one_step(self, table), self.scaling_.y_shift, self.scaling_.y_scale)
-        settings: dict[str, Array | float] = {"lr": self.target_lr, **cells}
+        settings: dict[str, Array | float] = {"lr": self.target_lr, "smoothing": self.smoothing / len(table), **cells}
         device = resolve_device(self.device)
         return Member(self._target_flows(), self.target_steps, self.seed_, (0, 0), {}, settings, device, self.compile)

@@ -38,11 +38,17 @@ class TargetFlows(Learner):
         return {"edges": edges[:, None], "masses": np.array([[cells.proper().masses] for cells in arms]), "box": box}
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        """Minus the masses times Jensen's bound on each cell's log-probability, so it is never below 0."""
+        """Minus the masses times Jensen's bound on each cell's log-probability, so it is never below 0.
+
+        The total variation of the spline's log slope is added, or a single heavily weighted row would get a spike.
+        """
         scores = self.head.score(batch["edges"], weights["flow.spline"], weights["flow.free"], batch["box"])[0]
         low, high = scores[..., :-1], scores[..., 1:]
         log_mass = ((high - low).abs() + 1e-6).log() - (low * low + low * high + high * high) / 6
-        return (batch["masses"] * (0.5 * math.log(2 * math.pi) - log_mass)).sum((1, 2, 3))
+        widths, heights, slopes = (part.log() for part in Spline(self.head.bins).bins(weights["flow.spline"]))
+        roughness = (slopes[:, :, :-1] - heights + widths).abs() + (slopes[:, :, 1:] - heights + widths).abs()
+        fit = batch["masses"] * (0.5 * math.log(2 * math.pi) - log_mass)
+        return fit.sum((1, 2, 3)) + batch["smoothing"] * roughness.sum((1, 2, 3))
 
     def laws(self, weights: Weights, box: Array) -> Gridded:
         """One row an arm."""
