@@ -28,7 +28,10 @@ from noflite.harness.runner import run
 from noflite.metrics.population import wasserstein
 from noflite.models.infs.correction import Cells, inverse_weights
 from noflite.models.infs.heads import SplineHead
+from noflite.models.infs.target import TargetFlows
+from noflite.training.learner import Member
 from noflite.training.stack import Stack
+from noflite.training.trainer import train
 
 QUICK = {"steps": 300, "optimizer": "adam", "lr": 0.02, "batch_size": 128}
 MODELS = {
@@ -81,18 +84,14 @@ def test_the_defaults_do_not_overfit_a_small_wide_table(make_table):
     assert np.mean(np.abs(ranks - 0.5) < 0.45) == pytest.approx(0.9, abs=0.07)
 
 
-def test_one_heavily_weighted_row_gets_no_spike(make_table):
-    class Surprised(INFs):
-        def _outcomes(self, x):
-            return (Normal(np.zeros(len(x)), np.ones(len(x))),) * 2
-
-        def _propensity(self, x):
-            return np.where(x[:, 0] > 2, 0.06, 0.5)
-
-    table = replace(make_table(600), y=np.random.default_rng(0).standard_normal(600))
-    law = fit(Surprised(steps=1, target_steps=800, target_lr=0.03), table).interventional_distribution(1)
-    points = np.linspace(-2, 2, 4001)
-    assert np.exp(law.log_prob(points) - stats.norm.logpdf(points)).max() < 2
+def test_one_heavily_weighted_row_gets_no_spike():
+    edges, points, flows = np.linspace(-4, 4, 161), np.linspace(-1, 1, 2001), TargetFlows(1, SplineHead(10))
+    masses = 0.98 * np.diff(stats.norm.cdf(edges)) + 0.02 * (np.arange(160) == 80)  # a weight of 20 in 1,000 rows
+    cells = TargetFlows.settings([Cells(edges, masses)] * 2, 0, 1)
+    settings = [cells | {"lr": 0.03, "smoothing": smoothing / 1000} for smoothing in (0, INFs().smoothing)]
+    laws = (flows.laws(w, cells["box"]) for w in train([Member(flows, 1000, 0, (0, 0), {}, own) for own in settings]))
+    rough, smooth = (np.exp(law[0].log_prob(points)).max() for law in laws)
+    assert smooth < 0.5 < rough
 
 
 def test_the_correction_rescues_a_wrong_outcome_model(make_table):
@@ -201,8 +200,10 @@ def test_the_population_is_the_training_rows_as_they_were(make_table):
 
 
 def test_a_first_stage_is_trained_once_for_the_methods_that_share_it(monkeypatch):
-    trained, train = [], Stack.train
-    monkeypatch.setattr(Stack, "train", lambda self: trained.append(type(self.first.learner).__name__) or train(self))
+    trained, original = [], Stack.train
+    monkeypatch.setattr(
+        Stack, "train", lambda self: trained.append(type(self.first.learner).__name__) or original(self)
+    )
     for name in ("infs", "cnf_ts", "cnf", "infs_uncorrected"):
         steps = ["model.steps=5", *["model.target_steps=5"] * name.startswith("infs")]
         (cell,) = run(compose(["dataset=polynomial", "replications=1", f"model={name}", *steps])).cells

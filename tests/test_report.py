@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from pathlib import Path
@@ -161,3 +162,12 @@ def test_the_committed_report_follows_from_the_committed_scores(folder):
         assert {path.name for path in Path("out", part).iterdir()} == {path.name for path in (folder / part).iterdir()}
     for path in Path("out/tables").glob("*.md"):
         assert path.read_text() == (folder / "tables" / path.name).read_text()
+
+
+def test_a_folder_of_the_first_release_still_opens_and_grows():
+    shutil.copytree(Path(__file__).parent / "saved" / "format1_results", "out")
+    (stored,) = (json.loads(path.read_text()) for path in Path("out/scores").rglob("*.json"))
+    assert main(["run", "dataset=ihdp_sim", "model=constant", "replications=1", "out=out"]) == 0
+    assert main(["report", "out"]) == 0
+    found = pd.read_csv("out/scores.csv").query("dataset == 'ihdp' and metric == 'crps'").value
+    assert list(found) == pytest.approx([cell["values"]["crps"] for cell in stored["cells"]])
