@@ -33,7 +33,7 @@ def tracked(
     if mode == "disabled":
         return work(jobs)
     if not find_spec("wandb"):
-        raise InputError("Tracking needs the wandb package: pip install 'noflite[wandb]'.")
+        raise InputError("Tracking needs the wandb package: run `make setup`, or `pip install wandb`.")
     outcomes: list[Outcome] = []
     for index, job in enumerate(jobs):
         with suppress(_FitsFailed), _run(job) as run:
