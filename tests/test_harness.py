@@ -155,6 +155,7 @@ def test_killed_and_concurrent_runs_lose_nothing():
         ("+model.colour=3", "colour"),
         ("+model.random_state=3", "Set seed="),
         ("seed=-1", "seed must be"),
+        ("metrics.names=[]", "None of these metrics applies"),
         ("stage=train", "test or tune"),
         ("shard=1", "below shards"),
         ("grid={lr:0.1}", "a list for each"),

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from unittest.mock import patch
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import hydra
 import numpy as np
@@ -39,15 +39,28 @@ def main(arguments: Sequence[str], illustrate: Illustrator) -> int:
                 raise _Reported from error
             raise
 
-    # Hydra reads its arguments from argv, and would print a traceback for any error that it wasn't told to raise.
-    with patch.object(sys, "argv", ["noflite run", *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        try:
+    try:
+        with _as_hydra_wants(arguments):
             hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(task)()
-        except _Reported:
-            return 1
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(str(error)) from error
+    except _Reported:
+        return 1
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(str(error)) from error
     return 0
+
+
+@contextmanager
+def _as_hydra_wants(arguments: Sequence[str]) -> Iterator[None]:
+    """It reads its arguments from argv, and prints a traceback for any error unless it is told to raise it."""
+    saved, sys.argv = sys.argv, ["noflite run", *arguments]
+    unset = "HYDRA_FULL_ERROR" not in os.environ
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    finally:
+        sys.argv = saved
+        if unset:
+            del os.environ["HYDRA_FULL_ERROR"]
 
 
 def describe(job: Job, outcome: Outcome) -> str:

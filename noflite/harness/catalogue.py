@@ -46,12 +46,13 @@ def _state(name: str, *, download: bool) -> str:
         return str(build({**_table_config(name), "download": download}))
     dataset = compose([f"dataset={name}"]).dataset
     sources = dataset.fetch(list(range(len(dataset))), download=download)
+    count = f"{len(dataset)} replication" + "s" * (len(dataset) > 1)
     if not sources:
-        return f"simulated, {len(dataset)} replications"
+        return f"simulated, {count}"
     dataset.load(0)
     differing = sum(not source.official for source in sources.values())
     note = f" ({differing} of {len(sources)} files differ from the official bytes)" if differing else ""
-    return f"at hand, {len(dataset)} replications{note}"
+    return f"at hand, {count}{note}"
 
 
 def _table_config(name: str) -> Any:

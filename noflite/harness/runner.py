@@ -106,11 +106,7 @@ def run_together(jobs: Sequence[Job]) -> list[Outcome]:
         if not own:
             job.store.add(job.batch(skipped="its files were not at hand"))
         raise
-    asked = questions(first, job.model, job.config["metrics"]["names"])
-    if isinstance(job.model, Estimator):
-        size = job.estimator(job.places[0]).fits_at_once(first.train, max(len(places) * len(jobs), 1))
-    else:
-        size, _ = _ORACLES_AT_ONCE, [question.true_answer() for question in asked]
+    size = _batch_size(job, first, len(places) * len(jobs))
     for each in jobs:
         job.store.add_plan(Plan(list(each.batch().row), each.seed, each.recipe, list(map(list, each.places))))
 
@@ -124,6 +120,16 @@ def run_together(jobs: Sequence[Job]) -> list[Outcome]:
     batches = [wanted[start : start + size] for start in range(0, len(wanted), size)]
     parts = spread(work, batches, f"{job.model_name} on {job.dataset_name}", workers=workers_on(job.device))
     return [sum((part[index] for part in parts if index in part), Outcome()) for index in range(len(jobs))]
+
+
+def _batch_size(job: Job, first: Replication, count: int) -> int:
+    """Or the error that every replication would give, if this model can't be scored on this data set."""
+    asked = questions(first, job.model, job.config["metrics"]["names"])
+    if isinstance(job.model, Estimator):
+        return job.estimator(job.places[0]).fits_at_once(first.train, max(count, 1))
+    for question in asked:
+        question.true_answer()
+    return _ORACLES_AT_ONCE
 
 
 def _batch(job: Job, cells: list[Cell], versions: dict[str, str]) -> Batch:
