@@ -135,7 +135,7 @@ def _report(options: argparse.Namespace) -> None:
     write_report(options.folder)
 
 
-def _illustrate(batch: Any) -> Iterator[tuple[str, Any]]:
+def _illustrate(batch: Any) -> dict[str, Any]:
     from noflite.report.figures import of_batch
 
     return of_batch(batch)

@@ -1,6 +1,5 @@
 """Weights & Biases: one run for each job. The store is written first, so trouble here never costs a result."""
 
-import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +16,8 @@ from noflite.harness.job import Job
 from noflite.harness.runner import Outcome
 from noflite.harness.store import Batch
 
-Illustrator = Callable[[Batch], Iterator[tuple[str, Any]]]
-"""Gives a batch's figures, by name."""
+Illustrator = Callable[[Batch], dict[str, Any]]
+"""Gives a batch's figures as images, by name."""
 
 _MODES = ("disabled", "offline", "online")
 
@@ -94,7 +93,6 @@ def _run(job: Job) -> Iterator[Any]:
 def _log(run: Any, job: Job, outcome: Outcome, illustrate: Illustrator) -> None:
     import pandas as pd
     import wandb
-    from PIL import Image
 
     run.define_metric("loss/*", step_metric="step")
     curves = sorted(outcome.curves, key=lambda curve: (curve.name, curve.steps))
@@ -113,8 +111,4 @@ def _log(run: Any, job: Job, outcome: Outcome, illustrate: Illustrator) -> None:
     run.log({"replications": wandb.Table(dataframe=places.fillna("").join(scores))})
     run.summary.update({name: value for name, value in means.items() if "@" not in name})
     run.summary.update({"scored": len(outcome.cells) - len(outcome.failures), "failed": len(outcome.failures)})
-    images = {}
-    for name, figure in illustrate(job.batch(outcome.cells)):
-        figure.savefig(png := io.BytesIO(), format="png")
-        images[f"figures/{name}"] = wandb.Image(Image.open(png))
-    run.log(images)
+    run.log({f"figures/{name}": wandb.Image(image) for name, image in illustrate(job.batch(outcome.cells)).items()})

@@ -17,7 +17,7 @@ def write_report(folder: Path) -> None:
 
     results = Results.read(folder)
     individuals, populations = results.individuals, results.populations
-    write_csv(results.scores_csv(), results.folder / "scores.csv", digits="%.9g")
+    write_csv(results.scores_csv(), results.folder / "scores.csv", digits="%.8g")
     wins, rankings = list(population_tables.win_shares(populations)), list(tuning.rankings(results.tuning))
     compared = [*published.comparison(individuals), *wins]
     for table in (

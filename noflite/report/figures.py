@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib as mpl
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from noflite.files import atomically
 from noflite.harness.store import Batch
@@ -18,18 +20,25 @@ def write_figures(results: Results, folder: Path) -> list[Path]:
     paths = []
     with mpl.rc_context(STYLE):
         for name, figure in (("figure1_utilities", density_figures.utilities()), *_of_scores(results)):
-            for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", {})):
-                with atomically(folder / f"{name}{suffix}") as draft:
-                    figure.savefig(draft, metadata=metadata)
-                figure.set_layout_engine("none")  # it is laid out now, which is most of the work
             paths.append(folder / f"{name}.png")
+            with atomically(paths[-1]) as draft:
+                _in_few_colours(figure).save(draft)
+            figure.set_layout_engine("none")  # it is laid out now, which is most of the work
+            with atomically(folder / f"{name}.pdf") as draft:
+                figure.savefig(draft, metadata={"CreationDate": None})
     return paths
 
 
-def of_batch(batch: Batch) -> Iterator[tuple[str, Figure]]:
-    """Each must be drawn before the next is asked for, while the style holds."""
+def of_batch(batch: Batch) -> dict[str, Image.Image]:
     with mpl.rc_context(STYLE):
-        yield from _of_scores(Results(Path(), [batch]))
+        return {name: _in_few_colours(figure) for name, figure in _of_scores(Results(Path(), [batch]))}
+
+
+def _in_few_colours(figure: Figure) -> Image.Image:
+    """A palette makes a PNG file a third of the size."""
+    figure.set_dpi(STYLE["savefig.dpi"])
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    return Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
 
 
 def _of_scores(results: Results) -> Iterator[tuple[str, Figure]]:

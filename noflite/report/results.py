@@ -36,7 +36,7 @@ class Entry:
     cell: Cell
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Results:
     folder: Path
     batches: list[Batch]

@@ -1,11 +1,12 @@
 """One metric on one data set, summarised over replications and compared between methods."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
+from noflite.arrays import Array
 from noflite.report.results import ORACLE, Results
 
 SIGNIFICANCE = 0.05
@@ -40,6 +41,7 @@ def direction(metric: str) -> int:
     return metric.startswith(_HIGHER) - metric.startswith(_LOWER)
 
 
+@lru_cache(maxsize=1024)  # several tables and the page show each
 def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
     """By method. The best has the best mean over the replications that all have; the oracle doesn't compete."""
     values = results.values(data, metric)
@@ -51,19 +53,20 @@ def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
         else None
     )
     summaries = {}
-    for method, column in values.items():
-        p, tied = np.nan, False
+    for method, column in zip(values.columns, values.to_numpy().T, strict=True):
+        p, tied, own = np.nan, False, column[~np.isnan(column)]
         if best and method not in (best, ORACLE):
-            p, gaps = paired_p(column, values[best]), direction(metric) * (column - values[best]).dropna()
+            gaps = direction(metric) * (column - values[best].to_numpy())
+            gaps = gaps[~np.isnan(gaps)]
+            p = paired_p(gaps)
             tied = bool(p >= SIGNIFICANCE and not (len(gaps) >= 5 and (gaps < 0).all()))
-        count = int(column.count())
-        summaries[method] = Summary(column.mean(), column.sem(), column.median(), count, method == best, p, tied)
+        se = own.std(ddof=1) / len(own) ** 0.5 if len(own) > 1 else np.nan
+        summaries[method] = Summary(own.mean(), se, float(np.median(own)), len(own), method == best, p, tied)
     return summaries
 
 
-def paired_p(first: pd.Series, second: pd.Series) -> float:
+def paired_p(gaps: Array) -> float:
     """Two-sided. Wilcoxon's signed-rank test, since a few replications dominate; with few pairs, the t-test."""
-    gaps = (first - second).dropna().to_numpy()
     if len(gaps) < 2:
         return np.nan
     if np.ptp(gaps) < 1e-12:

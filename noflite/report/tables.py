@@ -116,7 +116,8 @@ def variants(results: Results) -> Iterator[Table]:
             rows.append([data, base, change])
             for metric in _CHANGED:
                 pair = results.values(data, metric).reindex(columns=[method, base]).dropna()
-                gap, p = (pair[method] - pair[base]).mean(), paired_p(pair[method], pair[base])
+                gaps = pair[method] - pair[base]
+                gap, p = gaps.mean(), paired_p(gaps.to_numpy())
                 rows[-1].append(f"{gap:+.3f} (p {p:.2g}, n {len(pair)})" if len(pair) else "n/a")
                 names = {"dataset": data, "method": base, "change": change, "metric": metric}
                 numbers.append(names | {"difference": gap, "p": p, "replications": len(pair)})
