@@ -20,7 +20,7 @@ from noflite.arrays import Array
 from noflite.errors import InputError, Unsupported
 from noflite.files import atomically
 
-FORMAT = 2
+FORMAT = 3
 MODELS = {"noflite_auto": "AutoNoflite", "noflite": "Noflite", "infs": "INFs", "constant": "Constant"}
 """The models that can be saved, by their names on the command line."""
 
@@ -37,6 +37,7 @@ _CLASSES = {
     "models.auto.networks": "MeanNetwork",
     "models.auto.noise": "Noise NoiseNetwork",
     "models.auto.population": "Population",
+    "models.auto.products": "Products",
     "models.auto.pursuit": "Pursuit",
     "models.flows": "Flow Gaussianization Residual Sigmoidal Spline",
     "models.infs.estimator": "INFs",

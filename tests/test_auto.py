@@ -6,7 +6,7 @@ from scipy import optimize, sparse, special, stats
 from noflite import AutoNoflite
 from noflite.errors import InputError
 from noflite.models.auto import terms
-from noflite.models.auto.blend import simplex_weights
+from noflite.models.auto.blend import simplex_weights, trimmed_mean
 from noflite.models.auto.pursuit import Pursuit
 from noflite.observed import Observed
 
@@ -21,15 +21,18 @@ def fitted(outcome, rows=1200, columns=4, logit=lambda x: 0.5 * x[:, 0]):
     return AutoNoflite(effort=0.4, random_state=0).fit(x, y, treatment=t), new[:400]
 
 
-def test_knot_sums_equal_the_factors_own():
+@pytest.mark.parametrize("with_parents", [False, True])
+def test_knot_sums_equal_the_factors_own(with_parents):
     rng = np.random.default_rng(0)
     x, vectors = (
         np.column_stack([rng.poisson(2, 50), rng.random(50) < 0.3, rng.normal(size=50)]),
         rng.normal(size=(50, 2)),
     )
-    knots = terms.Knots(x, [0, 1, 2], 50)
+    parents = rng.normal(size=(3, 50)).clip(0) if with_parents else None
+    knots = terms.Knots([terms.Bins.of(x, column, 50) for column in range(3)], 50, parents)
     for shape in range(4):
         values = terms.term_values(x, [(knots.factor(shape, place),) for place in range(len(knots.knot))])
+        values = values * parents[knots.column].T if with_parents else values
         for power in (1, 2):
             assert_allclose(knots.sums(vectors, power)[shape], (values**power).T @ vectors, atol=1e-9)
 
@@ -52,6 +55,26 @@ def test_weights_equal_constrained_least_squares():
     simplex = {"bounds": [(0, 1)] * 4, "constraints": {"type": "eq", "fun": lambda w: w.sum() - 1}}
     best = optimize.minimize(lambda w: np.mean((errors @ w) ** 2), np.full(4, 0.25), tol=1e-12, **simplex)
     assert_allclose(simplex_weights(errors), best.x, atol=0.01)
+
+
+def test_the_trimmed_mean_counts_a_member_by_its_weight():
+    means = np.random.default_rng(0).standard_cauchy((3, 5, 7, 2))
+    copies = means[[0, 0, 0, 2]].reshape(20, 7, 2)
+    assert_allclose(trimmed_mean(means, np.array([0.75, 0, 0.25])), stats.trim_mean(copies, 0.2))
+
+
+def test_an_effect_that_grows_is_followed_past_every_training_outcome():
+    def mean(x, t):
+        return x[:, 2] + t * (x[:, 0] ** 2 + x[:, 0]) * (2 + x[:, 1])
+
+    model, _ = fitted(lambda x, t: stats.norm(mean(x, t), 0.5))
+    far = np.array([[4.5, 2, 0, 0]])
+    assert_allclose(model.effect(far), mean(far, 1), rtol=0.05)
+
+
+def test_products_are_not_sought_where_the_pursuit_earns_nothing():
+    model, _ = fitted(lambda x, t: stats.norm(np.exp(x.sum(axis=1) / 6) + t, 0.2), rows=500, columns=20)
+    assert not model.population_.products
 
 
 def test_pure_noise_gives_no_effect_and_no_false_confidence():

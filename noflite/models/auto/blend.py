@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from noflite.arrays import Array
 
 _PARAMETERS = 10.0  # a mean is taken to be as unsure as one with this many parameters, fitted to the arm's nearby rows
+_TRIMMED = 0.2
 _DRIFT = 2.0  # a mean is taken to be off by this many of the outcome's SDs, one whole range beyond the training rows
 
 
@@ -29,6 +30,23 @@ def simplex_weights(errors: Array) -> Array:
         misses = np.abs(errors @ weights)
         trust = 1 / np.maximum(misses / (2.5 * np.sqrt(trust @ misses**2 / trust.sum()) + 1e-300), 1)
     return weights
+
+
+def member_weights(means: Array, t: Array, y: Array) -> Array:
+    """From held-out means, (members, rows, arms)."""
+    return simplex_weights((means[:, np.arange(len(t)), t.astype(int)] - y).T)
+
+
+def trimmed_mean(means: Array, weights: Array) -> Array:
+    """Over the axes of members and folds, without the highest and lowest fifth of the weight.
+
+    One fold or member that extrapolates wildly would carry a plain average away.
+    """
+    values = np.moveaxis(means[weights > 0].reshape(-1, *means.shape[2:]), 0, -1).copy()
+    order = values.argsort(axis=-1)
+    reached = np.repeat(weights[weights > 0] / means.shape[1], means.shape[1])[order].cumsum(axis=-1)
+    shares = np.diff(reached.clip(_TRIMMED, 1 - _TRIMMED), prepend=_TRIMMED) / (1 - 2 * _TRIMMED)
+    return np.einsum("...v,...v->...", shares, np.take_along_axis(values, order, -1))
 
 
 def blended(means: Array, weights: Array) -> Array:

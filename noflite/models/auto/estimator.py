@@ -10,7 +10,7 @@ from noflite.distributions import Law
 from noflite.distributions.law import blocks
 from noflite.estimator import Estimator
 from noflite.features import Features
-from noflite.models.auto.blend import Doubt, blended, simplex_weights
+from noflite.models.auto.blend import Doubt, blended, member_weights, trimmed_mean
 from noflite.models.auto.links import fit_link
 from noflite.models.auto.noise import Noise
 from noflite.models.auto.population import NETWORKS, fit_population
@@ -18,7 +18,7 @@ from noflite.observed import Observed
 from noflite.rules import RATE, Rule
 from noflite.training.trainer import resolve_device
 
-INGREDIENTS = (*NETWORKS, "pursuit", "flows", "uneven_noise", "widening")
+INGREDIENTS = (*NETWORKS, "pursuit", "products", "flows", "uneven_noise", "widening")
 SMALLEST_ARM = 10
 _FOLDS = 5
 
@@ -38,6 +38,7 @@ class AutoNoflite(Estimator):
             lambda value: isinstance(value, list | tuple) and set(value) <= set(INGREDIENTS),
         ),
     }
+    _trims_members = False  # a model saved in format 1 or 2 trims whole folds only
 
     def __init__(
         self, *, effort: float = 1.0, without: Sequence[str] = (), device: str = "auto", random_state: int | None = None
@@ -54,19 +55,19 @@ class AutoNoflite(Estimator):
         # Rounded, so that the outcome's units can't break the pursuit's ties through their last digits.
         y = ((table.y - table.y.mean()) / table.y.std()).astype(np.float32).astype(float)
         self.features_ = Features.of(table, self.seed_)
-        features, held_out = self.features_(x), table.folds(_FOLDS)
-        self.population_ = fit_population(
-            Observed(x, t, y), features, held_out, self.without, self.effort, self.seed_, device, self.curves_
+        features = self.features_(x)
+        self.population_, unseen = fit_population(
+            Observed(x, t, y),
+            features,
+            table.folds(_FOLDS),
+            self.without,
+            self.effort,
+            self.seed_,
+            device,
+            self.curves_,
         )
-
-        means = [
-            self.population_.predict(features[rows[part]], x[rows[part]], slice(fold, fold + 1))[:, 0]
-            for fold, rows in enumerate(held_out)
-            for part in blocks(len(rows), 16)
-        ]
-        unseen = np.concatenate(means, axis=1)[:, np.argsort(np.concatenate(held_out))]
         factual = np.arange(len(table)), t.astype(int)
-        self.weights_ = simplex_weights((unseen[:, *factual] - y).T)
+        self.weights_, self._trims_members = member_weights(unseen, t, y), True
         mean, disagreement = blended(unseen, self.weights_)
         self.doubt_ = Doubt.fit(features, t, y - mean[factual])
         doubt = self._doubt(features, disagreement)[factual]
@@ -77,12 +78,15 @@ class AutoNoflite(Estimator):
     def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
         features = self.features_(x)
         by_fold = (self.population_.predict(features[rows], x[rows]) for rows in blocks(len(features), 64))
-        blends = np.concatenate([blended(means, self.weights_) for means in by_fold], axis=2)
-        # Without the highest and lowest fold, as one that extrapolates wildly would carry the average away.
-        mean, disagreement = np.sort(blends[0], axis=0)[1:-1].mean(axis=0), blends[1].mean(axis=0)
+        mean, disagreement = np.concatenate([self._blend(means) for means in by_fold], axis=1)
         doubt, noises = self._doubt(features, disagreement), self.noise_.laws(np.hstack([features, mean]))
         control, treated = (self.link_.law(noises[arm], arm, mean[:, arm], doubt[:, arm]) for arm in (0, 1))
         return control, treated
+
+    def _blend(self, means: Array) -> Array:
+        centres, disagreements = blended(means, self.weights_)
+        pool = (means, self.weights_) if self._trims_members else (centres[None], np.ones(1))
+        return np.array([trimmed_mean(*pool), disagreements.mean(axis=0)])
 
     def _doubt(self, features: Array, disagreement: Array) -> Array:
         return np.ones_like(disagreement) if "widening" in self.without else self.doubt_(features, disagreement)

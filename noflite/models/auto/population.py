@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 import torch
 
 from noflite.arrays import Array, Matrix
+from noflite.distributions.law import blocks
 from noflite.errors import Diverged
 from noflite.features import Screen
+from noflite.models.auto.blend import member_weights
 from noflite.models.auto.networks import Design, MeanNetwork
-from noflite.models.auto.pursuit import Pursuit
+from noflite.models.auto.products import Products
+from noflite.models.auto.pursuit import THRESHOLDS, Pursuit
 from noflite.observed import Observed
 from noflite.parallel import cores, spread
 from noflite.training.stack import Curve, Weights
@@ -25,17 +28,19 @@ NETWORKS: dict[str, tuple[Design, ...]] = {
     "narrow": (Design(4, 12, sparsity=3, knee=0.03, l1=1), Design(4, 12, sparsity=1, knee=0.1, l1=3, l2=10)),
     "wide": (Design(16, 16, sparsity=4, knee=0.05, l1=1.5), Design(16, 16, sparsity=8, knee=0.1, l1=0.5, l2=2)),
 }
+_WORTH_PRODUCTS = 0.15  # where the quick pursuit earns less of the blend than this, the slower search adds nothing
 
 
 @dataclass(frozen=True)
 class Population:
-    """One screen and one pursuit a fold. The networks of one shape are a stack, ordered by design and then by fold."""
+    """One screen and one of each search a fold. The networks of one shape are a stack, by design and then by fold."""
 
     screens: list[Screen]
     stacks: list[tuple[MeanNetwork, Weights]]
     pursuits: list[Pursuit]
     limits: tuple[float, float]
     """The training outcomes' range, widened on each side by twice itself."""
+    products: list[Products] = field(default_factory=list)
 
     def predict(self, features: Array, x: Matrix, folds: slice = slice(None)) -> Array:
         """(members, folds, rows, arms)."""
@@ -46,10 +51,9 @@ class Population:
             designs = len(next(iter(stack.values())))
             found = network.means(weights, columns.repeat(designs, 1, 1)[:, None])
             means.append(found.unflatten(0, (designs, -1)).numpy())
-        if self.pursuits:
-            means.append(
-                np.stack([p.predict(part) for p, part in zip(self.pursuits[folds], joined, strict=True)], axis=1)
-            )
+        kinds: list[Sequence[Pursuit | Products]] = [self.pursuits[folds], self.products[folds]]
+        for searches in filter(None, kinds):
+            means.append(np.stack([one.predict(part) for one, part in zip(searches, joined, strict=True)], axis=1))
         return np.concatenate(means).clip(*self.limits)
 
 
@@ -62,8 +66,8 @@ def fit_population(
     seed: int,
     device: str,
     curves: list[Curve],
-) -> Population:
-    """The outcome must be standardised. A network that diverges in any fold is left out of all."""
+) -> tuple[Population, Array]:
+    """With each row's held-out means, (members, rows, arms). The outcome must be standardised."""
     screens, tables = [], []
     for rows in held_out:
         training = np.delete(np.arange(len(table)), rows)
@@ -71,9 +75,42 @@ def fit_population(
         tables.append(
             Observed(screens[-1].joined(features[training], table.x[training]), table.t[training], table.y[training])
         )
+    low, high = table.y.min(), table.y.max()
+    nobody = Population(screens, [], [], (3 * low - 2 * high, 3 * high - 2 * low))
+
+    def unseen(population: Population) -> Array:
+        means = [
+            population.predict(features[rows[part]], table.x[rows[part]], slice(fold, fold + 1))[:, 0]
+            for fold, rows in enumerate(held_out)
+            for part in blocks(len(rows), 16)
+        ]
+        return np.concatenate(means, axis=1)[:, np.argsort(np.concatenate(held_out))]
 
     designs = [design for name, group in NETWORKS.items() if name not in without for design in group]
     steps = max(10, round(600 * effort * np.clip(len(table) / 2000, 1, 25) ** 0.5))
+    stacks, most = _train(designs, tables, steps, seed, device, curves), round(100 * effort**0.5)
+    pursuits = []
+    if "pursuit" not in without:
+        pursuits = spread(partial(Pursuit.fit, most_terms=most), tables, "Searching", workers=cores())
+    population = replace(nobody, stacks=stacks, pursuits=pursuits)
+    means = [unseen(population)] if stacks or pursuits else []
+    if "products" not in without and not (pursuits and _pursuit_share(means[0], table) < _WORTH_PRODUCTS):
+        products = spread(partial(Products.fit, most_weights=most), tables, "Refining", workers=cores())
+        population = replace(population, products=products)
+        means.append(unseen(replace(nobody, products=products)))
+    if not means:
+        raise Diverged("Every member diverged or was left out.")
+    return population, np.concatenate(means)
+
+
+def _pursuit_share(means: Array, table: Observed) -> float:
+    return float(member_weights(means, table.t, table.y)[-len(THRESHOLDS) :].sum())
+
+
+def _train(
+    designs: list[Design], tables: list[Observed], steps: int, seed: int, device: str, curves: list[Curve]
+) -> list[tuple[MeanNetwork, Weights]]:
+    """A network that diverges in any fold is left out of all."""
     pairs = [(design, part) for design in designs for part in tables]
     members = [design.member(part, steps, seed + index, device) for index, (design, part) in enumerate(pairs)]
     trained = train(members, [curves] * len(members))
@@ -82,18 +119,10 @@ def fit_population(
         fits = trained[index * len(tables) :][: len(tables)]
         if not any(isinstance(fit, Diverged) for fit in fits):
             by_shape.setdefault((design.width, design.hidden), []).append(fits)
-    stacks = [
+    return [
         (
             MeanNetwork(0, tables[0].x.shape[1], *shape, whole=True),
             {name: np.array([[fit[name] for fit in fits] for fits in group]) for name in group[0][0]},
         )
         for shape, group in by_shape.items()
     ]
-    pursuits = []
-    if "pursuit" not in without:
-        search = partial(Pursuit.fit, most_terms=round(100 * effort**0.5))
-        pursuits = spread(search, tables, "Searching", workers=cores())
-    elif not stacks:
-        raise Diverged("Every member diverged or was left out.")
-    low, high = table.y.min(), table.y.max()
-    return Population(screens, stacks, pursuits, (3 * low - 2 * high, 3 * high - 2 * low))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.models.auto.terms import ABOVE, BELOW, POWER, Factor, Knots, Term, term_values
+from noflite.models.auto.terms import ABOVE, BELOW, POWER, Bins, Factor, Knots, Term, term_values
 from noflite.observed import Observed
 
 THRESHOLDS = (2.0, 8.0, 20.0)
@@ -21,7 +21,7 @@ _COARSE_KNOTS, _FINE_KNOTS = 20, 400
 _MOST_FACTORS, _MOST_PARENTS, _MOST_ROWS = 4, 120, 12_000
 _LEAST_SUPPORT = 8
 _KNOT_COST, _INTERACTION_COST = 10.0, 7.0  # for being the best of many that could have been chosen
-_POWER_COSTS = np.array([[0.0], [1.0], [2.0], [np.inf]])
+_POWER_COSTS = (0.0, 1.0, 2.0, np.inf)
 _LEAST_GAIN, _PATIENCE, _TRIES_A_TERM = 3.0, 4, 20
 
 
@@ -62,7 +62,7 @@ class _Search:
 
     def __init__(self, x: Array, y: Array, most: int) -> None:
         self.x, self.most, self.arm = x, most, x.shape[1] - 1
-        self.coarse = Knots(x, list(range(x.shape[1])), _COARSE_KNOTS)
+        self.coarse = Knots([Bins.of(x, column, _COARSE_KNOTS) for column in range(x.shape[1])], len(y))
         self.fine: dict[int, Knots] = {}
         self.two_valued = set(self.coarse.column[self.coarse.size <= 2].tolist())
         self.terms: list[Term] = [()]
@@ -102,8 +102,7 @@ class _Search:
         """(4, shapes, knots): pull, room, the least room that isn't rounding error, and cost."""
         vector = term_values(self.x, [parent])
         sums, length = knots.sums(vector * np.vstack([self.residual, self.basis]).T), knots.sums(vector**2, 2)[..., 0]
-        cost = np.where(knots.size > 2, _KNOT_COST, [[0.0], [0.0], [np.inf], [np.inf]])
-        cost[:, knots.ends] = np.where(knots.size[knots.ends] > 2, _POWER_COSTS, np.inf)
+        cost = knots.costs(_KNOT_COST, _POWER_COSTS)
         cost[:, np.isin(knots.column, [column for column, *_ in parent if column in self.two_valued])] = np.inf
         degree = self._degree(parent) + (knots.column != self.arm)
         cost += np.where(degree > _MOST_FACTORS, np.inf, _INTERACTION_COST * np.maximum(degree - 1, 0))
@@ -113,7 +112,7 @@ class _Search:
 
     def _refine(self, parent: Term, column: int) -> tuple[Factor, float]:
         if column not in self.fine:
-            self.fine[column] = Knots(self.x, [column], _FINE_KNOTS)
+            self.fine[column] = Knots([Bins.of(self.x, column, _FINE_KNOTS)], len(self.x))
         gains = self._gains(self._candidates(parent, self.fine[column]))
         shape, place = np.unravel_index(gains.argmax(), gains.shape)
         return self.fine[column].factor(int(shape), int(place)), gains[shape, place]
