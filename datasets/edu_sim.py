@@ -18,6 +18,7 @@ class EDUSim(Dataset):
     """
 
     protocol = PROTOCOL
+    decimals = 5
 
     def __len__(self) -> int:
         return 10

@@ -58,6 +58,8 @@ def simulate(images: Array, digits: Array, replication: int) -> Replication:
 class HCMNIST(Dataset):
     """42,000 of the training images. Each replication draws its own treatments, outcomes and fifth of test rows."""
 
+    decimals = 5
+
     def __len__(self) -> int:
         return 10
 

@@ -14,6 +14,7 @@ class IHDPSim(Dataset):
     """As in IHDP, the replications share their covariates (6 continuous, 19 binary) and treatments."""
 
     protocol = PROTOCOL
+    decimals = 5
 
     def __len__(self) -> int:
         return 100

@@ -20,6 +20,7 @@ class NewsSim(Dataset):
     """
 
     protocol = PROTOCOL
+    decimals = 5
 
     def __len__(self) -> int:
         return 50

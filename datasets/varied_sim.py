@@ -88,6 +88,8 @@ class VariedSim(Dataset):
     `rows` and `columns` replace every scenario's own size.
     """
 
+    decimals = 5
+
     def __init__(self, rows: int | None = None, columns: int | None = None) -> None:
         for size, least, name in ((rows, 100, "rows"), (columns, 6, "columns")):
             if size is not None and not (isinstance(size, int) and size >= least):

@@ -74,12 +74,14 @@ class Replication:
         held = table.folds(10)[0]
         return Replication(table[np.delete(np.arange(len(table)), held)], table.x[held], None, held_out=table[held])
 
-    def checksum(self) -> str:
+    def checksum(self, decimals: int | None = None) -> str:
         arrays = [*arrays_of(self.train.x), self.train.t, self.train.y, *arrays_of(self.test_x)]
         arrays += [self.truth.y0, self.truth.y1] if self.truth else []
         arrays += [self.truth.law.mean()] if isinstance(self.truth, Truth) else []
         arrays += [self.held_out.t, self.held_out.y] if self.held_out else []
-        return fingerprint.of_arrays(arrays)
+        if decimals is None:
+            return fingerprint.of_arrays(arrays)
+        return fingerprint.of_arrays(np.round(part.astype(float), decimals) + 0.0 for part in arrays)  # no minus zero
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class Dataset(ABC):
 
     protocol = Protocol()
     splits = 1
+    decimals: int | None = None
+    """Those that its checksum covers, if not all. A simulation's last digits depend on the processor."""
 
     @abstractmethod
     def __len__(self) -> int: ...

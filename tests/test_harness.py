@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def test_a_run_records_how_it_was_made_and_resumes():
     batch = Store("out").batches()[0]
     assert (batch.variant, batch.seed, batch.config["model"]["hidden"]) == ("model.steps=5", 0, 16)
     assert batch.provenance["versions"]["numpy"] == np.__version__
-    assert batch.cells[0].data_checksum == IHDPSim().load(2).checksum()
+    assert batch.cells[0].data_checksum == IHDPSim().load(2).checksum(IHDPSim.decimals)
     assert {"at", "device", "fit_seconds"} <= set(batch.cells[0].made)
 
 
@@ -99,6 +100,20 @@ def test_changed_data_is_refitted_and_outdates_other_models(monkeypatch):
     monkeypatch.setattr(IHDPSim, "load", lambda self, number: load(self, number or 50))
     assert counts("model=constant") == (1, 2)
     assert set(scores().query("model == 'oracle'").replication) == {1, 2}
+
+
+@pytest.mark.parametrize("name", ["ihdp_sim", "edu_sim", "news_sim", "varied_sim"])
+@pytest.mark.parametrize(("change", "standing"), [(1e-15, {"constant", "oracle"}), (1e-4, {"oracle"})])
+def test_another_processors_rounding_of_a_simulation_outdates_nothing(monkeypatch, name, change, standing):
+    job = [f"dataset={name}", "replications=1", "metrics.names=[sqrt_pehe]"]
+    counts(*job, "model=constant")
+    dataset = compose(job).dataset
+    data = dataset.load(0)
+    nudged = replace(data, truth=replace(data.truth, y1=data.truth.y1 * (1 + change)))
+    assert nudged.checksum() != data.checksum()
+    monkeypatch.setattr(type(dataset), "load", lambda self, number: nudged)
+    counts(*job, "model=oracle")
+    assert set(scores().model) == standing
 
 
 def test_a_fingerprint_follows_imports(tmp_path, monkeypatch):

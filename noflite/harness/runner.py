@@ -62,7 +62,7 @@ class _Work:
     def __call__(self, wanted: list[tuple[Place, int]]) -> dict[int, Outcome]:
         """For these places of these jobs, by job."""
         data = {place: self.jobs[0].load(place) for place in dict(wanted)}
-        checksums = {place: replication.checksum() for place, replication in data.items()}
+        checksums = {place: loaded.checksum(self.jobs[0].dataset.decimals) for place, loaded in data.items()}
         outcomes, tasks = {index: Outcome() for _, index in wanted}, []
         for place, index in wanted:
             job, outcome = self.jobs[index], outcomes[index]
