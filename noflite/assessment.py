@@ -15,8 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from noflite.arrays import Array
 from noflite.distributions import Discrete, Law
 from noflite.errors import InputError
-from noflite.estimator import Estimator, prepare
+from noflite.estimator import Estimator
 from noflite.features import Features
+from noflite.inputs.preparing import prepare
 from noflite.metrics.validation import factual_log_density
 from noflite.observed import Observed
 from noflite.parallel import spread

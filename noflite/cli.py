@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return app.main(arguments[1:], _illustrate)
         options = _parser().parse_args(arguments)
         options.act(options)
-    except NofliteError as error:
+    except (NofliteError, OSError) as error:
         print(f"noflite: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -13,6 +13,10 @@ class DataUnavailable(NofliteError):
     """A data set's file is missing or damaged."""
 
 
+class WriteFailed(NofliteError, OSError):
+    """A file couldn't be written, as when its disk is full or its folder is read-only."""
+
+
 class Diverged(NofliteError):
     """Training reached a loss or a weight that isn't finite."""
 

@@ -18,9 +18,9 @@ from noflite import saving
 from noflite.arrays import Array, Matrix
 from noflite.distributions import Law, average, difference
 from noflite.errors import InputError, Unsupported
-from noflite.inputs.arms import Arms, read_arms
-from noflite.inputs.checks import check_identifiable
+from noflite.inputs.arms import Arms
 from noflite.inputs.encoding import Encoder
+from noflite.inputs.preparing import prepare
 from noflite.observed import Observed
 from noflite.overlap import Overlap
 from noflite.rules import Rule
@@ -212,15 +212,3 @@ def _arm(treatment: int) -> int:
     if np.ndim(treatment) or treatment not in (0, 1):
         raise InputError(f"treatment must be 0 or 1, not {treatment!r}.")
     return int(treatment)
-
-
-def prepare(x: Any, y: Any, treatment: Any, control: object) -> tuple[Observed, Encoder, Arms]:
-    """A user's data as numbers, or an error that says why no effect can be learned from it."""
-    indexes = [part.index for part in (x, y, treatment) if isinstance(part, pd.DataFrame | pd.Series)]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
-            raise InputError("X, y and treatment list the same rows in different orders. Align their indexes.")
-    (treated, arms), encoder = read_arms(treatment, control), Encoder.fit(x)
-    table = Observed.checked(encoder.encode(x)[0], y, treated)
-    check_identifiable(table, encoder.features)
-    return table, encoder, arms

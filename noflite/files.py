@@ -3,12 +3,12 @@
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from noflite.errors import InputError
+from noflite.errors import InputError, WriteFailed
 
 
 def data_folder() -> Path:
@@ -35,13 +35,23 @@ def check_output(path: Path, inputs: Sequence[Path]) -> None:
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """A hidden draft to write to, which becomes `path` only once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Give a hidden draft to write to, which becomes `path` only once it is whole and on disk.
+
+    Raises
+    ------
+    WriteFailed
+        If the system refuses the write. The message names the path and the cause, and `path` is left as it was.
+    """
     draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise WriteFailed(f"{path} can't be written: {cause}.") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # there may be no draft, or no folder for one
+            draft.unlink()

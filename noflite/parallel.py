@@ -15,6 +15,7 @@ from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecu
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,7 +25,7 @@ from joblib import cpu_count
 from joblib.externals import loky
 from threadpoolctl import ThreadpoolController
 
-from noflite.errors import NofliteError
+from noflite.errors import InputError, NofliteError
 from noflite.progress import progress
 
 Item = TypeVar("Item")
@@ -35,9 +36,25 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _worker: dict[str, Any] = {}
 
 
-def cores() -> int:
-    """The cores free for new tasks: all that this process may use, or one inside a task or another's worker."""
-    return 1 if _listener.get() or multiprocessing.parent_process() else int(cpu_count())
+def cores(n_jobs: int | None = None) -> int:
+    """Count the processes that new tasks may use.
+
+    Parameters
+    ----------
+    n_jobs : int or None
+        The most to use. None and -1 mean every core that this process may use, -2 all but one, and so on.
+
+    Returns
+    -------
+    int
+        Always 1 inside a task or in another program's worker, where the cores are already taken.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}.")
+    if _listener.get() or multiprocessing.parent_process():
+        return 1
+    n_jobs = -1 if n_jobs is None else int(n_jobs)
+    return n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
 
 
 def advance(done: float) -> None:

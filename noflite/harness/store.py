@@ -90,11 +90,8 @@ class Store:
 
     def create(self) -> None:
         if not self._marker.is_file():
-            try:
-                with atomically(self._marker) as draft:
-                    draft.write_text(json.dumps({"format": FORMAT}) + "\n", encoding="utf-8")
-            except OSError as error:
-                raise InputError(f"Results can't be written to {self.folder}: {error.strerror}.") from error
+            with atomically(self._marker) as draft:
+                draft.write_text(json.dumps({"format": FORMAT}) + "\n", encoding="utf-8")
 
     def add(self, batch: Batch) -> None:
         self.create()

@@ -33,8 +33,9 @@ def resolve_device(device: str) -> str:
     return device
 
 
-def workers_on(device: str) -> int:
-    return cores() if device == "cpu" else 1
+def workers_on(device: str, n_jobs: int | None = None) -> int:
+    """Count the processes for work on this device. A GPU is driven by one."""
+    return cores(n_jobs) if device == "cpu" else 1
 
 
 def train(members: Sequence[Member], curves: Sequence[list[Curve]] | None = None) -> list[Weights | Diverged]:
