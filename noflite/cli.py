@@ -3,6 +3,8 @@
 import argparse
 import csv
 import gc
+import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,24 +12,33 @@ from pathlib import Path
 from typing import Any
 
 from noflite import __version__
-from noflite.errors import NofliteError
+from noflite.errors import InputError, NofliteError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit status. A cause outside the code is reported in one line."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    is_run = bool(arguments) and arguments[0] == "run"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may hold letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if arguments and arguments[0] == "run":  # Hydra parses the rest
+        if is_run:  # Hydra parses the rest
             with _quick_imports():
                 from noflite.harness import app
 
             return app.main(arguments[1:], _illustrate)
         options = _parser().parse_args(arguments)
         options.act(options)
+        sys.stdout.flush()
     except (NofliteError, OSError) as error:
         print(f"noflite: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("noflite: there isn't enough memory for this.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
-        print("noflite: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        resuming = " Finished work is kept, and the same command resumes." if is_run else ""
+        print(f"noflite: interrupted.{resuming}", file=sys.stderr)
         return 130
     return 0
 
@@ -65,10 +76,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_table(command: argparse.ArgumentParser) -> None:
-    command.add_argument("table", type=_path, help="a CSV, TSV, xlsx or Parquet file")
+    command.add_argument("table", type=_path, help="a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file")
     command.add_argument(
         "--decimal", choices=[".", ","], help="the decimal mark, if numbers like 1,234 leave it in doubt"
     )
+
+
+def _add_output(command: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+    command.add_argument("--n-jobs", type=_n_jobs, metavar="N", help="the most processes to use (default: one a core)")
+    command.add_argument("--force", action="store_true", help="replace a file that isn't an earlier output")
+    command.add_argument("--out", required=True, type=_path, metavar=metavar, help=meaning)
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
@@ -80,11 +97,15 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     choice.add_argument("--covariates", type=_names, action="extend", metavar="A,B")
     choice.add_argument("--all-covariates", action="store_true", help="every column that has no other role")
     group.add_argument("--exclude", type=_names, action="extend", default=[], metavar="C,D")
+    group.add_argument(
+        "--categorical", type=_names, action="extend", default=[], metavar="A,B", help="read these as labels, exactly"
+    )
     command.add_argument("--control", metavar="LABEL", help="the control's label, unless it is 0, false, no or control")
     command.add_argument("--id", metavar="COL", help="a column to carry into the predictions")
     command.add_argument("--model", default="noflite_auto", metavar="NAME", help="default: %(default)s")
     command.add_argument("--seed", type=_seed, default=0, help="default: %(default)s")
-    command.add_argument("--out", required=True, type=_path, metavar="MODEL", help="the checks go to MODEL.html")
+    command.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto, the CPU")
+    _add_output(command, "MODEL", "the checks go to MODEL.html")
     command.set_defaults(act=_fit)
 
 
@@ -93,12 +114,12 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add_table(command)
     command.add_argument("--rho", type=float, help="how the two outcomes are coupled, from -1 to 1 (default: 0)")
     command.add_argument("--cost", type=float, default=0.0, help="of treating, in the outcome's units (default: 0)")
-    command.add_argument("--out", required=True, type=_path, metavar="FILE", help="a .csv or .parquet file")
+    _add_output(command, "FILE", "a .csv or .parquet file")
     command.set_defaults(act=_predict)
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib fails on a name such as ~$book.xlsx
 
 
 def _names(text: str) -> list[str]:
@@ -114,19 +135,48 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-def _fit(options: argparse.Namespace) -> None:
-    with _quick_imports():
-        from noflite.study.fitting import Roles, fit
+def _n_jobs(text: str) -> int:
+    if not (text.removeprefix("-").isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError("must be a whole number other than 0")
+    return int(text)
 
-    roles = Roles(options.treatment, options.outcome, options.covariates, options.exclude, options.id)
-    fit(options.table, roles, options.control, options.model, options.seed, options.decimal, options.out)
+
+def _fit(options: argparse.Namespace) -> None:
+    """What was read is printed before PyTorch is imported, so that a wrong column costs little time."""
+    with _quick_imports():
+        from noflite.saving import MODELS
+        from noflite.study.description import describe, for_terminal
+        from noflite.study.outputs import check_fit_outputs
+        from noflite.study.reading import Roles, read_study
+
+    if options.model not in MODELS:
+        raise InputError(f"--model must be one that can be saved ({', '.join(MODELS)}), not {options.model!r}.")
+    page = check_fit_outputs(options.out, options.table, force=options.force)
+    roles = Roles(
+        treatment=options.treatment,
+        outcome=options.outcome,
+        covariates=options.covariates,
+        excluded=options.exclude,
+        id=options.id,
+        categorical=options.categorical,
+        control=options.control,
+    )
+    data = read_study(options.table, roles, options.decimal)
+    print(for_terminal(describe(data)), flush=True)
+
+    with _quick_imports():
+        from noflite.study.fitting import fit
+
+    settings = {"random_state": options.seed, "device": options.device, "n_jobs": options.n_jobs}
+    fit(data, options.model, settings, options.out, page)
 
 
 def _predict(options: argparse.Namespace) -> None:
     with _quick_imports():
         from noflite.study.predicting import predict
 
-    predict(options.model, options.table, options.rho, options.cost, options.decimal, options.out)
+    settings = {name: getattr(options, name) for name in ("rho", "cost", "decimal", "n_jobs", "force")}
+    predict(options.model, options.table, options.out, **settings)
 
 
 def _report(options: argparse.Namespace) -> None:

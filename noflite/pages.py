@@ -11,4 +11,4 @@ from noflite.files import atomically
 def write_page(template: Path, content: Mapping[str, object], path: Path) -> None:
     page = jinja2.Template(template.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True).render(content)
     with atomically(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+        draft.write_text(page, encoding="utf-8", errors="replace")

@@ -5,6 +5,7 @@ format: changing one needs a new `FORMAT`. A field that an older format lacks ta
 must leave an older model's answers as they were.
 """
 
+import hashlib
 import json
 from dataclasses import fields, is_dataclass
 from importlib import import_module
@@ -20,7 +21,8 @@ from noflite.arrays import Array
 from noflite.errors import InputError, Unsupported
 from noflite.files import atomically
 
-FORMAT = 3
+FORMAT = 4
+_FIRST_WITH_CHECKSUM = 4
 MODELS = {"noflite_auto": "AutoNoflite", "noflite": "Noflite", "infs": "INFs", "constant": "Constant"}
 """The models that can be saved, by their names on the command line."""
 
@@ -30,6 +32,7 @@ _CLASSES = {
     "distributions.gridded": "Gridded",
     "features": "Features Screen",
     "inputs.arms": "Arms",
+    "inputs.conventions": "Conventions",
     "inputs.encoding": "Category Encoder Quantity",
     "models.auto.blend": "Doubt",
     "models.auto.estimator": "AutoNoflite",
@@ -64,27 +67,64 @@ def check_savable(value: Any) -> None:
 def save(model: Any, path: str | Path) -> None:
     arrays: dict[str, Array] = {}
     description = json.dumps(_describe(model, arrays))
-    content = serialise(arrays, {"noflite_format": str(FORMAT), "noflite": __version__, "model": description})
+    header = {"noflite_format": str(FORMAT), "noflite": __version__, "model": description}
+    content = serialise(arrays, header | {"sha256": _checksum(header, arrays)})
     with atomically(Path(path).expanduser()) as draft:
         draft.write_bytes(content)
 
 
 def load(path: str | Path) -> Any:
-    """The model that `model.save(path)` or `noflite fit` wrote."""
+    """Open a model that `model.save` or `noflite fit` wrote.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    Estimator
+        The fitted model.
+
+    Raises
+    ------
+    InputError
+        If the file is absent, damaged, or from a later release.
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no model at {path}.")
     try:
         with safe_open(path, "numpy") as file:
-            header = file.metadata() or {}
-            if int(header["noflite_format"]) > FORMAT:
-                newer = f"{path} was saved by noflite {header['noflite']}, in format {header['noflite_format']}"
-                raise InputError(f"{newer}. This noflite reads up to format {FORMAT}, so upgrade it.")
-            return _build(json.loads(header["model"]), file)
+            header, arrays = dict(file.metadata() or {}), {key: file.get_tensor(key) for key in file.offset_keys()}
+        version, checksum = int(header["noflite_format"]), header.pop("sha256", None)
+        if version > FORMAT:
+            newer = f"{path} was saved by noflite {header['noflite']}, in format {version}"
+            raise InputError(f"{newer}. This noflite reads up to format {FORMAT}, so upgrade it.")
+        if (checksum or version >= _FIRST_WITH_CHECKSUM) and checksum != _checksum(header, arrays):
+            raise InputError(f"{path} is damaged: it doesn't match its checksum. Restore it, or fit the model again.")
+        return _build(json.loads(header["model"]), arrays)
     except InputError:
         raise
     except (SafetensorError, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is truncated, damaged or not a noflite model ({error}).") from error
+
+
+def is_saved_model(path: Path) -> bool:
+    """Tell whether noflite wrote this file as a model, of any format."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return "noflite_format" in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
+def _checksum(header: dict[str, str], arrays: dict[str, Array]) -> str:
+    """Of all that the file holds. It is part of the format, so it shares no code with the keys of caches."""
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for key, array in sorted(arrays.items()):
+        digest.update(f"{key} {array.dtype.name} {list(array.shape)}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 def _describe(value: Any, arrays: dict[str, Array]) -> Any:
@@ -107,16 +147,16 @@ def _describe(value: Any, arrays: dict[str, Array]) -> Any:
     return {"class": type(value).__name__, **_describe(state, arrays)}
 
 
-def _build(node: Any, file: Any) -> Any:
+def _build(node: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(node, list):
-        return [_build(item, file) for item in node]
+        return [_build(item, arrays) for item in node]
     if not isinstance(node, dict):
         return node
     if "array" in node:
-        return file.get_tensor(node["array"])
+        return arrays[node["array"]]
     if "tuple" in node:
-        return tuple(_build(node["tuple"], file))
-    state = {name: _build(item, file) for name, item in node["dict"].items()}
+        return tuple(_build(node["tuple"], arrays))
+    state = {name: _build(item, arrays) for name, item in node["dict"].items()}
     if "class" not in node:
         return state
     kind = class_named(node["class"])

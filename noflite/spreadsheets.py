@@ -6,7 +6,7 @@ import pandas as pd
 
 from noflite.files import atomically
 
-_FORMULA = r"^(?![+-]?\d+\.?\d*$)([=+\-@\t\r])"
+_FORMULA = r"^(?![+-]?\d+(?:\.\d*)?$)([=+\-@\t\r])"
 
 
 def write_csv(frame: pd.DataFrame, path: Path, digits: str | None = None) -> None:

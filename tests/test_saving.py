@@ -63,6 +63,16 @@ def test_a_truncated_newer_or_foreign_file_is_refused():
         load("model")
 
 
+def test_a_model_damaged_anywhere_is_refused(make_table):
+    table = make_table(60)
+    Noflite(steps=2).fit(table.x, table.y, treatment=table.t).save("model")
+    content = Path("model").read_bytes()
+    for start in range(0, len(content), 97):
+        Path("model").write_bytes(content[:start] + bytes([content[start] ^ 1]) + content[start + 1 :])
+        with pytest.raises(InputError, match="damaged|upgrade"):
+            load("model")
+
+
 def test_a_failed_save_keeps_the_earlier_file(make_table):
     table = make_table(40)
     Path("model").write_bytes(b"earlier")

@@ -1,9 +1,15 @@
 """`noflite fit`, `noflite predict`, and the answers that they rest on."""
 
+import errno
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from matplotlib.figure import Figure
 from noflite.baselines.constant import Constant
@@ -69,8 +75,8 @@ def test_from_a_table_to_answers(table, capsys):
         (lambda t: t.assign(gain=7), [], "7 in every row"),
         (lambda t: t.assign(gain=t.index < 3), [], "same in all but 3 rows"),
         (lambda t: t.assign(gain=None), [], "No row has both"),
-        (lambda t: t.assign(gain=t.gain.where(t.index != 9, np.inf)), [], "data row 10, 'inf' is infinite"),
-        (lambda t: t.assign(age=t.age.where(t.index != 9, np.inf)), [], "data row 10, 'inf' is infinite"),
+        (lambda t: t.assign(gain=t.gain.where(t.index != 9, np.inf)), [], "line 11, 'inf' is infinite"),
+        (lambda t: t.assign(age=t.age.where(t.index != 9, np.inf)), [], "line 11, 'inf' is infinite"),
         (lambda t: t.rename(columns={"gain": "gains"}), [], "Did you mean 'gains'"),
         (lambda t: t.assign(pill=np.where(t.arm == "Yes", "red", "blue")), [], "'pill = blue' copies the treatment"),
         (lambda t: t.assign(after=t.age + t.gain), [], "exactly from 'after', 'age'"),
@@ -80,6 +86,9 @@ def test_from_a_table_to_answers(table, capsys):
         (lambda t: t, ["--exclude", "gain"], "only one role"),
         (lambda t: t, ["--out", "table.csv"], "overwrite an input"),
         (lambda t: t, ["--out", "."], "can't be written"),
+        (lambda t: t, ["--out", "table.csv", "--force"], "overwrite an input"),
+        (lambda t: t, ["--out", "table.csv/model"], "overwrite an input"),
+        (lambda t: t, ["--out", "x" * 300], "too long"),
         (lambda t: t, ["--model", "bart"], "can be saved"),
     ],
 )
@@ -97,6 +106,129 @@ def test_predict_never_overwrites_its_input(table, capsys):
     assert main(["predict", "model", "table.csv", "--out", "link.csv"]) == 1
     assert "overwrite an input" in capsys.readouterr().err
     assert Path("table.csv").read_bytes() == before
+
+
+def test_what_was_read_is_printed_before_pytorch_is_imported(table):
+    table.loc[5, "age"] = None
+    table.assign(seen="2024-01-31", région=table.region).to_csv("table.csv", index=False)
+    program = "import sys; sys.modules['noflite.study.fitting'] = None; from noflite.cli import main\n"
+    program += "try: main(sys.argv[1:])\nexcept ImportError: print('torch' in sys.modules)"
+    command = [sys.executable, "-c", program, *FIT, "--covariates", "age,seen,région"]
+    printed = subprocess.check_output(command, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    north = (table.region == "north").sum()
+    for fact in (
+        "Read 500 rows from table.csv",
+        f"age (number): {table.age.min():g} to {table.age.max():g}; 1 gap.",
+        f"(category): 'north' ({north}), 'south' ({500 - north}); no gaps.",
+        "seen (date): 2024-01-31 to 2024-01-31",
+    ):
+        assert fact in printed
+    assert printed.endswith("False\n")
+
+
+def test_the_saved_model_keeps_the_files_conventions(table):
+    pay, day = (1000 + 10 * table.index).astype(str), pd.date_range("2022-01-01", periods=500)
+    table = table.assign(pay=pay.str[0] + "." + pay.str[1:], day=day.strftime("%d/%m/%Y"))
+    table.to_csv("table.csv", sep="\t", decimal=",", index=False)
+    assert main([*QUICK, "--covariates", "pay,day"]) == 0
+    new = table.loc[[217], ["pay", "day"]]
+    assert_allclose(load("model").encoder_.encode(new)[0], [[(day[217] - pd.Timestamp(0)).days, 3170]])
+    new.to_csv("new.tsv", sep="\t", index=False)
+    assert main(["predict", "model", "new.tsv", "--out", "effects.csv"]) == 0
+    assert list(pd.read_csv("effects.csv").outside_overlap) == [0]
+
+
+@pytest.mark.parametrize(
+    ("ids", "texts"),
+    [
+        (pa.array([1234567.0, 0.1 + 0.2, None]), ["1234567", "0.30000000000000004", ""]),
+        (pa.array([2**63 - 1, None, 2**63 - 2]), ["9223372036854775807", "", "9223372036854775806"]),
+        (pa.array(["007", "NA", " a "]), ["007", "NA", " a "]),
+        (pa.array(["b", "B", None]).dictionary_encode(), ["b", "B", ""]),
+    ],
+)
+def test_ids_come_out_as_they_went_in(table, ids, texts):
+    assert main([*QUICK, "--covariates", "age", "--id", "person"]) == 0
+    pq.write_table(pa.table({"person": ids, "age": [40, 50, 60]}), "new.parquet")
+    for out in ("effects.csv", "effects.parquet"):
+        assert main(["predict", "model", "new.parquet", "--out", out]) == 0
+    assert list(pd.read_csv("effects.csv", dtype=str, na_filter=False).person) == texts
+    assert pq.read_table("effects.parquet")["person"].to_pylist() == ids.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("covariates", "content"),
+    [("age,region", "age,region\n50,north\n,\n\n55,south\n,\n"), ("age", "age\n50\n\n55\n\n")],
+)
+def test_an_empty_row_keeps_its_place_among_the_answers(table, covariates, content, capsys):
+    assert main([*QUICK, "--covariates", covariates]) == 0
+    Path("new.csv").write_text(content)
+    assert main(["predict", "model", "new.csv", "--out", "effects.csv"]) == 0
+    assert list(pd.read_csv("effects.csv").outside_overlap) == [0, 1, 0]
+    assert "'age' has what the model never saw in 1 row, such as a gap in line 3" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["model", "model.html", "effects.csv", "effects.parquet"])
+def test_only_an_empty_file_or_an_earlier_output_is_replaced(table, name, capsys):
+    command = [*QUICK, "--covariates", "age"]
+    if name.startswith("effects"):
+        assert main(command) == 0
+        command = ["predict", "model", "table.csv", "--out", name]
+    path = Path(name)
+    path.touch(0o600)
+    assert main(command) == main(command) == 0
+    assert path.stat().st_mode & 0o777 == 0o600
+
+    path.write_text("mean,sd\n1,2\n")
+    assert main(command) == 1
+    assert (path.read_text(), f"{name} exists" in capsys.readouterr().err) == ("mean,sd\n1,2\n", True)
+    path.symlink_to(path.rename("mine"))
+    assert main(command) == 1
+    assert "is a link" in capsys.readouterr().err
+    assert main([*command, "--force"]) == 0
+    assert path.is_symlink()
+    assert Path("mine").stat().st_size > 100
+
+    path.unlink()
+    os.mkfifo(path)
+    assert main([*command, "--force"]) == 1
+    assert path.is_fifo()
+
+
+@pytest.mark.parametrize(("cause", "words"), [(errno.ENOSPC, "No space left"), (errno.EROFS, "Read-only")])
+def test_a_failed_write_is_one_line_and_loses_nothing(table, cause, words, monkeypatch, capsys):
+    def fail(_):
+        raise OSError(cause, "refused")
+
+    commands = {"model": [*QUICK, "--covariates", "age"], "a.csv": ["predict", "model", "table.csv", "--out", "a.csv"]}
+    assert [main(command) for command in commands.values()] == [0, 0]
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    monkeypatch.setattr(os, "fsync", fail)
+    for name, command in commands.items():
+        capsys.readouterr()
+        assert main(command) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert line.startswith(f"noflite: {name} can't be written: {words}")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interrupted_fit_promises_no_resume(table, monkeypatch, capsys):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("noflite.study.fitting.assess", interrupt)
+    assert main([*QUICK, "--covariates", "age"]) == 130
+    assert capsys.readouterr().err == "noflite: interrupted.\n"
+
+
+def test_a_model_without_finite_answers_writes_none(table, capsys):
+    model = Constant().fit(table[["age"]], table.gain, treatment=table.arm)
+    model.quantile_effect(0.5)
+    model.means_[0] = np.nan
+    model.save("model")
+    assert main(["predict", "model", "table.csv", "--out", "effects.csv"]) == 1
+    assert "no finite answer for 500 rows" in capsys.readouterr().err
+    assert not Path("effects.csv").exists()
 
 
 def test_the_average_effect_survives_a_wrong_outcome_model(make_table):

@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -54,7 +54,8 @@ def _flat(values: Array) -> Array:
 def _check_outcome(x: Array, y: Array, names: list[str]) -> None:
     if not np.ptp(y):
         return
-    y = (y - y.mean()) / y.std()
+    # One huge value, such as a code for missing, would make every other residual look small beside the SD.
+    y = (y - y.mean()) / stats.median_abs_deviation(np.unique(y), scale="normal")
     coefficients = np.linalg.lstsq(x, y, rcond=1e-9)[0]
     if np.sqrt(np.mean((y - x @ coefficients) ** 2)) < _EXACT:
         culprits = [names[column] for column in np.flatnonzero(np.abs(coefficients) > 10 * _EXACT)]

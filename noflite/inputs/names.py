@@ -1,17 +1,27 @@
-"""Finding columns by name, whatever their letter case or stray spaces."""
+"""Finding columns by name, whatever their letter case or stray spaces, and quoting users' text in messages."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from noflite.errors import InputError
 
+_LONGEST_QUOTE = 60
+
 
 def plain(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+    """Spell a name in lower case, with single spaces and with each accent joined to its letter."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 def positions(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
-    """Where each wanted column is. A name spelled exactly so wins."""
+    """Find where each wanted column is among `names`. A name spelled exactly so wins.
+
+    Raises
+    ------
+    InputError
+        If a column is absent, or if several have its name.
+    """
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for place, name in enumerate(names):
@@ -30,5 +40,17 @@ def positions(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     return found
 
 
+def quoted(value: object) -> str:
+    """Quote a value for a message, cut short if it is long."""
+    text = str(value)
+    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
+
+
 def listed(items: Sequence[object], most: int = 12) -> str:
-    return ", ".join(map(repr, items[:most])) + (f" and {len(items) - most} more" if len(items) > most else "")
+    """Quote the first few items, and count the rest."""
+    return ", ".join(map(quoted, items[:most])) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 row" and "2,000 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -2,22 +2,45 @@
 
 from typing import Any
 
-import pandas as pd
+from scipy import sparse
 
-from noflite.errors import InputError
 from noflite.inputs.arms import Arms, read_arms
+from noflite.inputs.cells import Cells
 from noflite.inputs.checks import check_identifiable
-from noflite.inputs.encoding import Encoder
+from noflite.inputs.encoding import Encoder, fit_encoder
+from noflite.inputs.frames import as_column, as_frame, require_aligned
 from noflite.observed import Observed
 
 
 def prepare(x: Any, y: Any, treatment: Any, control: object) -> tuple[Observed, Encoder, Arms]:
-    """A user's data as numbers, or an error that says why no effect can be learned from it."""
-    indexes = [part.index for part in (x, y, treatment) if isinstance(part, pd.DataFrame | pd.Series)]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
-            raise InputError("X, y and treatment list the same rows in different orders. Align their indexes.")
-    (treated, arms), encoder = read_arms(treatment, control), Encoder.fit(x)
-    table = Observed.checked(encoder.encode(x)[0], y, treated)
+    """Turn a user's data into numbers.
+
+    Parameters
+    ----------
+    x : table
+        The covariates.
+    y, treatment : column
+        One value a row.
+    control : object or None
+        The control's label, where the labels don't say which it is.
+
+    Returns
+    -------
+    table : Observed
+    encoder : Encoder
+        It encodes new rows in the same way.
+    arms : Arms
+
+    Raises
+    ------
+    InputError
+        If the data can't be read, or no effect can be learned from it.
+    """
+    outcome, labels = Cells("y", as_column(y, "y")), Cells("treatment", as_column(treatment, "The treatment"))
+    parts = {"X": x if sparse.issparse(x) else as_frame(x), "y": outcome.values, "treatment": labels.values}
+    require_aligned(parts, [x, y, treatment])
+    treated, arms = read_arms(labels, control)
+    encoder, numbers = fit_encoder(x, outcome)
+    table = Observed.checked(encoder.encode(x)[0], numbers, treated)
     check_identifiable(table, encoder.features)
     return table, encoder, arms

@@ -1,32 +1,28 @@
 """What `noflite fit` tells the analyst, in words."""
 
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from noflite.assessment import Assessment
 from noflite.estimator import Estimator
+from noflite.study.reading import StudyData
 
 _EXTREME = 0.05
 
 
 @dataclass(frozen=True)
 class Findings:
-    table: str
-    treatment: str
-    outcome: str
-    rows_without: dict[str, int]
-    unused_columns: list[str]
+    """The checks of a fitted model, on the data that it was fitted to."""
+
+    data: StudyData
     model: Estimator
     assessment: Assessment
-    x: pd.DataFrame
 
     def sections(self) -> dict[str, list[str]]:
+        """Give the findings as sentences, by the title of their section."""
         return {
-            "Data": self._data(),
             "Overlap": self._overlap(),
             "Checks on held-out rows": self._held_out(),
             "The population's average effect": self._average(),
@@ -38,26 +34,6 @@ class Findings:
             ],
         }
 
-    def text(self) -> str:
-        def item(line: str) -> str:
-            printable = "".join(character if character.isprintable() else "?" for character in line)
-            return textwrap.fill(printable, 100, initial_indent="  ", subsequent_indent="    ")
-
-        return "\n".join("\n".join([title, *map(item, lines)]) for title, lines in self.sections().items())
-
-    def _data(self) -> list[str]:
-        arms, treated = self.model.arms_, self.assessment.treated
-        left_out = " and ".join(f"{count:,} without {what}" for what, count in self.rows_without.items() if count)
-        covariates = (f"{column.name} ({column.kind})" for column in self.model.encoder_.columns)
-        return [
-            f"Control: {self.treatment} = {arms.control} ({(~treated).sum():,} rows). "
-            f"Treated: {self.treatment} = {arms.treated} ({treated.sum():,} rows).",
-            f"The effect is {self.outcome} if treated, minus {self.outcome} if not.",
-            f"Rows used: {len(treated):,}. Left out: {left_out or 'none'}.",
-            f"Covariates: {', '.join(covariates)}.",
-            f"Columns not used as covariates: {', '.join(self.unused_columns) or 'none'}.",
-        ]
-
     def _overlap(self) -> list[str]:
         propensity = self.assessment.propensity
         low, high = np.quantile(propensity, [0.01, 0.99])
@@ -65,7 +41,7 @@ class Findings:
         return [
             f"The chance of being treated is between {low:.2f} and {high:.2f} for 98% of rows, "
             f"and below {_EXTREME} or above {1 - _EXTREME} for {extreme:.1%}.",
-            f"{self.model.outside_overlap(self.x).mean():.1%} of these rows would be marked outside_overlap.",
+            f"{self.model.outside_overlap(self.data.x).mean():.1%} of these rows would be marked outside_overlap.",
         ]
 
     def _held_out(self) -> list[str]:

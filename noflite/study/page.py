@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from noflite.assessment import Assessment
-from noflite.inputs.encoding import typed_for
 from noflite.pages import write_page
 from noflite.plots import plot_people, plot_population
+from noflite.study.description import describe
 from noflite.study.findings import Findings
 from noflite.style import STYLE
 
@@ -23,8 +24,9 @@ _ROWS_SHOWN = 300
 
 
 def write_checks(findings: Findings, path: Path) -> None:
-    rows = typed_for(findings.model.encoder_.columns, findings.x)
-    law = findings.model.effect_distribution(rows.iloc[:: -(-len(rows) // _ROWS_SHOWN)])
+    """Write what was read, the findings and their figures."""
+    rows = findings.data.x
+    law = findings.model.effect_distribution(rows.iloc[:: math.ceil(len(rows) / _ROWS_SHOWN)])
     typical = np.argsort(law.mean())[(len(law) * np.array([0.1, 0.5, 0.9])).astype(int)].tolist()
     people = partial(plot_people, law, typical, ["low mean effect", "middle", "high"])
     figures = {
@@ -33,7 +35,8 @@ def write_checks(findings: Findings, path: Path) -> None:
         "The effect on a person picked at random": _image(partial(plot_population, law)),
         "Three people, at the 10th, 50th and 90th percentile of mean effect": _image(people),
     }
-    write_page(Path(__file__).with_name("page.html"), {"findings": findings, "figures": figures}, path)
+    content = {"data": findings.data, "sections": describe(findings.data) | findings.sections(), "figures": figures}
+    write_page(Path(__file__).with_name("page.html"), content, path)
 
 
 def _image(draw: Callable[[Axes], object]) -> str:
