@@ -44,6 +44,8 @@ def encoded(values):
         (["05", *MANY], [5, *range(1, 20)]),
         ([datetime.date(1970, 1, 3), None, datetime.date(1970, 1, 5)], [2, 3, 4]),
         (["Jan 3, 1970", "4 January 1970", "05JAN1970", "Tue, 6 Jan 1970 12:00"], [2, 3, 4, 5.5]),
+        (pd.to_datetime(["1970-01-02 06:00+06:00", None, "1969-12-31 06:00+06:00"]), [1, 0, -1]),
+        (pd.array([datetime.date(1970, 1, 3), None], "date32[pyarrow]"), [2, 2]),
         (["1970-02", "1970-03"], [31, 59]),
         (pd.to_timedelta(["36h", None, "12h"]), [1.5, 1, 0.5]),
         (pd.array([True, None, True, False], "boolean"), [1, 1, 1, 0]),
@@ -80,6 +82,7 @@ def test_a_cell_in_doubt_is_refused(values, message):
     ("values", "levels"),
     [
         (["Male", "male", " MALE", "Male", "Female"], ["Female", "Male"]),
+        (["East", "East.", "east", "East", "yes", "Yes", "Yes", "1"], ["1", "Yes", "East"]),
         (["M", "m", "M", "F", "f", "F"], ["F", "M"]),
         (["Zo\u00eb", "Zoe\u0308", "x"], ["x", "Zo\u00eb"]),
         (["BB", "Bb", "bb"], ["BB", "Bb", "bb"]),

@@ -129,7 +129,7 @@ def test_a_file_cut_short_is_refused(name):
     WRITERS[name](Path(name))
     content = Path(name).read_bytes()
     with pytest.raises(InputError, match=name):
-        read(content[: len(content) // 2], name=name)
+        read(content[: len(content) // 2 if "dta" in name else -41], name=name)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,10 @@ UNKNOWN = Conventions()
 def shown_decimal(texts: pa.Array) -> str | None:
     """Give the decimal mark that a column's unmistakable numbers use, such as 7,05 and 1,234.5, if it has any."""
     for part in (texts[:_TRIAL_ROWS], texts[_TRIAL_ROWS:]):
-        if contains(part, ".") or contains(part, ","):
+        marks = [mark for mark in ".," if contains(part, mark)]
+        if len(marks) == 1 and matches(part, rf"^-?\d+\{marks[0]}(?:\d\d?|\d{{4,}})$").any():
+            return marks[0]  # the usual case, found without parsing
+        if marks:
             marked = pc.unique(part.filter(matches(part, "[.,]")))
             point, comma = (np.sum(~np.isnan(parse_numbers(marked, mark))) for mark in ".,")
             if point != comma:

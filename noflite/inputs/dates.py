@@ -74,7 +74,7 @@ def read_days(cells: Cells, day_first: bool | None) -> Array:
         Naming a cell that is no date, or that is in doubt.
     """
     if cells.holds_dates:
-        return _days(pd.to_datetime(cells.values, utc=True))
+        return np.asarray(pa.array(cells.values).cast(pa.timestamp("s"), safe=False).cast(pa.int64())) / SECONDS_A_DAY
     codes, texts = cells.distinct[0], _distinct_texts(cells)
 
     def error(place: int, problem: str) -> InputError:
@@ -94,7 +94,8 @@ def read_days(cells: Cells, day_first: bool | None) -> Array:
             day, month = (date[1], date[3]) if day_first else (date[3], date[1])
             text = f"{date[4]}-{month:0>2}-{day:0>2}{date[5]}"
         year_first.append(text.upper())
-    days = _days(pd.to_datetime(year_first, format="mixed", errors="coerce", utc=True))
+    stamps = pd.to_datetime(year_first, format="mixed", errors="coerce", utc=True)
+    days = np.where(stamps.isna(), np.nan, stamps.as_unit("s").asi8 / SECONDS_A_DAY)
     for place in np.flatnonzero(np.isnan(days)).tolist():
         if texts[place]:
             raise error(place, "isn't a date")
@@ -116,8 +117,3 @@ def _orders(texts: list[str]) -> set[bool]:
         elif int(date[1]) > 12 or date[2] == ".":
             orders.add(True)
     return orders
-
-
-def _days(stamps: pd.Series | pd.DatetimeIndex) -> Array:
-    index = pd.DatetimeIndex(stamps)
-    return np.where(index.isna(), np.nan, index.as_unit("s").asi8 / SECONDS_A_DAY)

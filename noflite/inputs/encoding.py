@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from noflite.inputs.cells import Cells
 from noflite.inputs.conventions import FEW_VALUES, UNKNOWN, Conventions, settle_decimals, sole
 from noflite.inputs.dates import SECONDS_A_DAY, look_like_dates, read_days, shown_day_first
 from noflite.inputs.frames import as_frame, has_names
-from noflite.inputs.labels import find_levels, read_levels
+from noflite.inputs.labels import find_levels, in_order, read_levels
 from noflite.inputs.names import positions, quoted
 from noflite.inputs.quantities import look_like_numbers, read_numbers, read_outcome
 from noflite.observed import checked_covariates
@@ -79,34 +79,44 @@ class Category:
         The commonest levels in training.
     shares : ndarray
         Their shares of the training rows, which are the features of a rare or unseen level.
+    aliases : dict of str to str
+        The other spellings that training had for these levels.
     """
 
     name: str
     levels: tuple[str, ...]
     shares: Array
+    aliases: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, cells: Cells) -> Category:
         """Find the levels. Unless the column was declared categorical, one that looks like an id is refused."""
-        codes, levels = read_levels(cells)
-        if len(levels) > max(FEW_VALUES, len(codes) / 4) and not cells.is_declared_category:
+        spellings, rows = read_levels(cells), len(cells.values)
+        levels = in_order(set(spellings.values()))
+        if len(levels) > max(FEW_VALUES, rows / 4) and not cells.is_declared_category:
             raise InputError(
-                f"Column {cells.name!r} has {len(levels)} different texts, such as {quoted(levels[-1])}, in "
-                f"{len(codes)} rows. If it is an id or free text, leave it out. If it holds numbers, remove their "
-                "units. If it does hold categories, name it in --categorical."
+                f"Column {cells.name!r} has {len(levels)} different texts, such as {quoted(levels[-1])}, in {rows} "
+                "rows. If it is an id or free text, leave it out. If it holds numbers, remove their units. If it "
+                "does hold categories, name it in --categorical."
             )
-        counts = np.bincount(codes)
-        kept = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
-        return cls(cells.name, tuple(levels[place] for place in kept), counts[kept] / counts[kept].sum())
+        counts = np.bincount(find_levels(cells, levels, spellings))
+        places = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
+        kept = tuple(levels[place] for place in places)
+        aliases = {text: level for text, level in spellings.items() if text != level and level in kept}
+        return cls(cells.name, kept, counts[places] / counts[places].sum(), aliases)
 
     @property
     def features(self) -> list[str]:
         """The names of the features that `encode` gives."""
         return [f"{self.name} = {level or '(missing)'}" for level in self.levels]
 
+    def read(self, cells: Cells) -> Array:
+        """Give each row's position among `levels`, or -1."""
+        return find_levels(cells, self.levels, self.aliases)
+
     def encode(self, cells: Cells) -> tuple[Array, Array]:
         """Give the features, and which rows have a level that isn't among `levels`."""
-        codes = find_levels(cells, self.levels)
+        codes = self.read(cells)
         return np.vstack([np.eye(len(self.levels)), self.shares])[codes], codes < 0
 
 

@@ -7,7 +7,7 @@ and so are 01 and 1. A column that the user declared categorical is taken exactl
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -46,41 +46,38 @@ def meanings(texts: Sequence[str]) -> list[str]:
     return [text if np.isnan(number) else f"{number:.15g}" for text, number in zip(lowered, numbers, strict=True)]
 
 
-def read_levels(cells: Cells) -> tuple[Array, list[str]]:
-    """Group a column's cells into levels.
+def read_levels(cells: Cells) -> dict[str, str]:
+    """Group a column's spellings into levels.
 
     Returns
     -------
-    codes : ndarray of int
-        Each row's level.
-    levels : list of str
-        Each level's commonest spelling, in an order that doesn't depend on the rows'. The missing level is "".
+    dict of str to str
+        By spelling, the name of its level, which is the level's commonest spelling. The missing level is named "".
     """
-    codes = cells.distinct[0]
     if cells.is_declared_category:
-        spellings = keys = cells.spellings
-    else:
-        spellings = [clean(text) for text in cells.spellings]
-        keys = _keys(spellings)
-    counts: Counter[tuple[str, str]] = Counter()
-    for key, spelling, count in zip(keys, spellings, np.bincount(codes).tolist(), strict=True):
-        counts[key, spelling] += count
-    names: dict[str, str] = {"": ""}
-    for key, spelling in sorted(counts, key=lambda pair: (-counts[pair], pair)):
-        names.setdefault(key, spelling)
-    levels = list({names[key] for key in keys})
-    levels = [level for _, level in sorted(zip(meanings(levels), levels, strict=True))]
-    places = {level: place for place, level in enumerate(levels)}
-    return np.array([places[names[key]] for key in keys], int)[codes], levels
+        return {text: text for text in cells.spellings}
+    counts: Counter[str] = Counter()
+    for text, count in zip(cells.spellings, np.bincount(cells.distinct[0]).tolist(), strict=True):
+        counts[clean(text)] += count
+    spellings = sorted(counts, key=lambda text: (-counts[text], text))
+    names = {"": ""}
+    return {text: names.setdefault(key, text) for text, key in zip(spellings, _keys(spellings), strict=True)}
 
 
-def find_levels(cells: Cells, levels: Sequence[str]) -> Array:
+def in_order(levels: Collection[str]) -> list[str]:
+    """Sort levels so that neither the order of the rows nor the case of a word changes their order."""
+    return [level for _, level in sorted(zip(meanings(list(levels)), levels, strict=True))]
+
+
+def find_levels(cells: Cells, levels: Sequence[str], aliases: Mapping[str, str]) -> Array:
     """Give each row's position among known levels, or -1.
 
-    A level spelled exactly so wins. Failing that, a cell joins the one level that means the same, as 1.0 does with 1.
-    But where two known levels differ only in such a way, spelling matters, and only a word may change its case.
+    A level that is spelled exactly so, or has that spelling among `aliases`, wins. Failing that, a cell joins the one
+    level that means the same, as 1.0 does with 1. But where two known levels differ only in such a way, spelling
+    matters, and only a word may change its case.
     """
     places = {level: place for place, level in enumerate(levels)}
+    places |= {alias: places[level] for alias, level in aliases.items()}
     found = [places.get(text, places.get(clean(text), -1)) for text in cells.spellings]
     if unknown := [index for index, place in enumerate(found) if place < 0]:
         known = meanings(levels)
@@ -106,7 +103,7 @@ def _keys(spellings: list[str]) -> list[str]:
         if text.casefold() in gaps:
             keys.append("")
         elif is_word(text) or text.casefold() in initials:
-            keys.append(text.casefold())
+            keys.append(text.casefold().removesuffix("."))
         else:
             keys.append(text)
     return keys

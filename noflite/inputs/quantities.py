@@ -35,8 +35,7 @@ def read_numbers(cells: Cells, decimal: str | None) -> Array:
     numbers = cells.stored_numbers
     if not cells.holds_numbers:
         numbers = np.where(np.isnan(numbers), _from_text(cells, decimal), numbers)
-        if np.isnan(numbers).any() and matches(cells.texts, _AMOUNT).any():
-            _check_dashes(cells, numbers)
+        _check_dashes(cells, numbers, only_among_amounts=True)
     if np.isinf(numbers).any():
         raise cells.error_at(int(np.isinf(numbers).argmax()), "is infinite, or too large to compute with")
     return numbers
@@ -52,7 +51,7 @@ def read_outcome(cells: Cells, decimal: str | None) -> Array:
         raise InputError(f"The outcome {cells.name!r} holds durations. Give it as numbers, in a unit such as days.")
     numbers = read_numbers(cells, decimal)
     if not cells.holds_numbers:
-        _check_dashes(cells, numbers)
+        _check_dashes(cells, numbers, only_among_amounts=False)
     return numbers
 
 
@@ -88,7 +87,7 @@ def _from_text(cells: Cells, decimal: str | None) -> Array:
     mark = shown_decimal(texts) or decimal or "."
     numbers = parse_numbers(texts, mark)
     unread = np.flatnonzero(np.isnan(numbers))
-    wrong = unread[~is_among(texts.take(unread).fill_null(""), MISSING)]
+    wrong = unread[~is_among(texts.take(unread).fill_null(""), MISSING)] if unread.size else unread
     if wrong.size:
         row = int(wrong[0])
         if not np.isnan(parse_numbers(texts[row : row + 1], _other(mark))[0]):
@@ -104,13 +103,13 @@ def _from_text(cells: Cells, decimal: str | None) -> Array:
     return numbers
 
 
-def _check_dashes(cells: Cells, numbers: Array) -> None:
+def _check_dashes(cells: Cells, numbers: Array, *, only_among_amounts: bool) -> None:
     """Accountants write zero as a dash. So a dash is surely a gap only where zeros are written out."""
     gaps = np.flatnonzero(np.isnan(numbers))
     if not gaps.size or (numbers == 0).any():
         return
     dashes = gaps[is_among(cells.texts.take(gaps), DASHES)]
-    if dashes.size:
+    if dashes.size and (not only_among_amounts or matches(cells.texts, _AMOUNT).any()):
         problem = f"may mean zero or a missing value, in {dashes.size:,} of the rows. Write 0, or leave the cell empty"
         raise cells.error_at(int(dashes[0]), problem)
 

@@ -16,6 +16,8 @@ FORMATS = {
 }
 """By suffix, the format's name and pyreadstat's function for it."""
 
+_TRANSPORT_RECORD = 80
+
 
 def read_package_file(path: Path, wanted: Wanted) -> Table:
     """Read the wanted columns and their value labels. What the file declares to be missing is missing."""
@@ -23,12 +25,14 @@ def read_package_file(path: Path, wanted: Wanted) -> Table:
 
     name, function = FORMATS[path.suffix.lower()]
     read = getattr(pyreadstat, function)
+    if function == "read_xport" and path.stat().st_size % _TRANSPORT_RECORD:  # this format doesn't count its rows
+        raise InputError(f"{path} is cut short, or isn't a {name} file.")
     try:
         about = read(path, metadataonly=True)[1]
         names = [about.column_names[place] for place in wanted.places(about.column_names)]
         check_values(about.number_rows or 0, len(names))
         frame = read(path, usecols=names)[0]
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError, TypeError) as error:
         raise InputError(f"{path} can't be read as a {name} file: {error}.") from error
     labels = {column: _distinct(own) for column, own in about.variable_value_labels.items() if column in names}
     return Table(about.column_names, frame, name, value_labels=labels)

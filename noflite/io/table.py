@@ -89,8 +89,11 @@ class Table:
 
     def column(self, name: str) -> Cells:
         """Give a column as it is stored, under the file's own spelling of its name."""
-        (place,) = positions([name], list(self.frame.columns))
-        name = self.frame.columns[place]
+        names = self.frame.columns
+        place = names.get_loc(name) if name in names else None
+        if not isinstance(place, int):  # it is spelled another way, or two columns have this name
+            (place,) = positions([name], list(names))
+        name = names[place]
         if name in self.problems:
             raise InputError(self.problems[name])
         return Cells(name, self.frame.iloc[:, place])

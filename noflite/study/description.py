@@ -9,7 +9,6 @@ import pandas as pd
 from noflite.arrays import Array
 from noflite.inputs.cells import Cells, spell
 from noflite.inputs.encoding import Category, Column
-from noflite.inputs.labels import find_levels
 from noflite.inputs.names import counted, quoted
 from noflite.study.reading import StudyData
 
@@ -66,7 +65,7 @@ def _covariate(data: StudyData, column: Column) -> str:
 
 
 def _levels(column: Category, values: pd.Series) -> str:
-    codes = find_levels(Cells(column.name, values), column.levels)
+    codes = column.read(Cells(column.name, values))
     counts = dict(zip(column.levels, np.bincount(codes[codes >= 0], minlength=len(column.levels)), strict=True))
     gaps = _gaps(counts.pop("", 0))
     commonest = sorted(counts, key=lambda level: -counts[level])[:_MOST_LISTED]

@@ -13,7 +13,6 @@ from noflite.estimator import Estimator
 from noflite.inputs.cells import Cells
 from noflite.inputs.conventions import Conventions
 from noflite.inputs.encoding import Category, Encoder
-from noflite.inputs.labels import find_levels
 from noflite.inputs.names import counted, quoted
 from noflite.io.reading import read_table
 from noflite.io.table import Table, Wanted
@@ -97,7 +96,7 @@ def _covariates(table: Table, encoder: Encoder, decimal: str | None) -> pd.DataF
 
 
 def _known_rows(column: Category, cells: Cells) -> int:
-    return int((find_levels(cells, column.levels) >= 0).sum())
+    return int((column.read(cells) >= 0).sum())
 
 
 def _notes(table: Table, x: pd.DataFrame, encoder: Encoder) -> list[str]:
@@ -110,7 +109,7 @@ def _notes(table: Table, x: pd.DataFrame, encoder: Encoder) -> list[str]:
     for column in encoder.columns:
         cells = Cells(column.name, x[column.name])
         if isinstance(column, Category):
-            unfamiliar = np.flatnonzero(find_levels(cells, column.levels) < 0)
+            unfamiliar = np.flatnonzero(column.read(cells) < 0)
         else:
             unfamiliar = np.flatnonzero(cells.missing() & (not column.had_gaps))
         if unfamiliar.size:

@@ -135,7 +135,7 @@ def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyDat
         }
     ) + Counter(table.left_out)
 
-    x = pd.DataFrame({name: _covariate(table, name, name in categorical)[used] for name in covariates})
+    x = pd.DataFrame({name: _covariate(table, name, name in categorical) for name in covariates})[used]
     file = Conventions(decimal=decimal, separator=table.separator)
     # The outcome's gaps are read too, since a dash among them may be a zero.
     encoder, y = fit_encoder(x, Cells(outcome.name, outcome.values[has_treatment]), file)
