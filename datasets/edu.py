@@ -12,6 +12,9 @@ from noflite.observed import Observed
 from .fetching import File, fetch_all
 
 PROTOCOL = Protocol(threshold=1.0, published=True)
+S_COLUMN = 23
+"""The covariate that sets the size of the noise, counted from 0."""
+_NEGLIGIBLE_BIAS = 0.1  # a mu1 that left out the mean of the noise would be off by 0.5 or more
 _ORIGINS = ("the authors of CCN (https://openreview.net/forum?id=q1Fey9feu7)",)
 _FILES = [File(f"edu/edu_{part}.npy", _ORIGINS) for part in ("train", "test")]
 
@@ -44,6 +47,17 @@ class EDU(Dataset):
         for file in _FILES:
             with file.reading() as path:
                 parts.append(np.load(path).astype(float))
-                if parts[-1].shape[1:] != (39, len(self)):
-                    raise ValueError(f"its shape is {parts[-1].shape}, not (rows, 39, {len(self)})")
+                self._check(parts[-1])
         return parts
+
+    def _check(self, part: Array) -> None:
+        """The true distribution rests on the columns' meanings, which the files don't state."""
+        if part.shape[1:] != (39, len(self)):
+            raise ValueError(f"its shape is {part.shape}, not (rows, 39, {len(self)})")
+        if not np.isfinite(part).all():
+            raise ValueError("it holds numbers that aren't finite")
+        if not np.allclose(part[:, 6], part[:, 7 + S_COLUMN]):
+            raise ValueError(f"column 6 must be S, which is covariate {S_COLUMN}, but they differ")
+        noise = part[:, 2] - part[:, 5]
+        if abs(noise.mean()) > max(_NEGLIGIBLE_BIAS, 5 * noise.std() / np.sqrt(noise.size)):
+            raise ValueError(f"y1 - mu1 averages {noise.mean():.2f}, not 0, so mu1 isn't the mean of y1")

@@ -1,7 +1,9 @@
 """HC-MNIST: Jesson, Mindermann, Gal and Shalit (2021), on the MNIST digits of LeCun, Cortes and Burges."""
 
+import socket
 import tempfile
 from functools import cached_property
+from http.client import HTTPException
 
 import numpy as np
 from scipy.special import expit
@@ -10,6 +12,7 @@ from noflite.arrays import Array
 from noflite.benchmark import Dataset, Outcomes, Replication, Source
 from noflite.files import atomically
 
+from .downloads import READ_TIMEOUT, RETRIES
 from .fetching import File, fetch_all
 
 _ROWS, _TRAINING_IMAGES = 42_000, 60_000
@@ -24,11 +27,15 @@ class _Mnist(File):
         from sklearn.datasets import fetch_openml
 
         self._require_online()
+        usual_timeout = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(READ_TIMEOUT)  # fetch_openml takes no timeout of its own
         try:
             with tempfile.TemporaryDirectory() as folder:
-                found = fetch_openml("mnist_784", version=1, as_frame=False, data_home=folder, n_retries=1)
-        except (OSError, ValueError) as error:
-            raise self._unavailable(f"is missing and could not be downloaded ({type(error).__name__})") from error
+                found = fetch_openml("mnist_784", version=1, as_frame=False, data_home=folder, n_retries=RETRIES)
+        except (OSError, ValueError, EOFError, HTTPException) as error:
+            raise self._unavailable(f"is missing and could not be downloaded ({error})") from error
+        finally:
+            socket.setdefaulttimeout(usual_timeout)
         with atomically(self.path) as draft:
             np.savez_compressed(draft, images=found.data.astype(np.uint8), digits=found.target.astype(np.uint8))
 

@@ -1,16 +1,22 @@
 import hashlib
 import http.server
+import os
+import socket
+import sys
 import threading
+import venv
 import zipfile
 from functools import partial
+from http import HTTPStatus
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
 import pytest
 import rdata
 import sklearn.datasets
-from noflite.datasets import acic2018, fetching, hcmnist
+from noflite.datasets import acic2018, downloads, fetching, hcmnist
 from noflite.datasets.acic2016 import ACIC2016
 from noflite.datasets.acic2016_10 import ACIC2016Ten
 from noflite.datasets.edu import EDU
@@ -31,6 +37,7 @@ from noflite.errors import DataUnavailable
 from noflite.files import data_folder
 
 CONTENT = b"official bytes\n"
+IN_A_WHEEL = File("toy/a.txt", ("pip:toy==1.0!toy/data",))
 
 
 def place(name):
@@ -50,15 +57,34 @@ def online(monkeypatch):
 
 
 @pytest.fixture
-def server(tmp_path, online, monkeypatch):
+def faults():
+    """What the server does to its next requests: an HTTP status, a reply that is cut short, or silence."""
+    return []
+
+
+@pytest.fixture
+def server(tmp_path, online, faults, monkeypatch):
     """Serves the official bytes under /good and others under /bad."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            fault = faults.pop(0) if faults else None
+            if fault is None:
+                super().do_GET()
+            elif fault == "cut":
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 15\r\n\r\noffi")
+            elif fault == "silence":
+                self.rfile.read()  # until the client gives up
+            else:
+                self.send_error(fault)
+
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between retries
     for folder, content in (("good", CONTENT), ("bad", b"tampered")):
         (tmp_path / folder).mkdir()
         for name in ("a.txt", "b.txt"):
             (tmp_path / folder / name).write_bytes(content)
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{httpd.server_port}"
         httpd.shutdown()
@@ -93,14 +119,55 @@ def test_a_file_placed_by_hand_is_used_and_marked(server):
     assert place("toy/a.txt").read_bytes() == b"mine"
 
 
-def test_files_come_out_of_a_wheel_through_pip(online, tmp_path, monkeypatch):
-    with zipfile.ZipFile(tmp_path / "toy-1.0-py3-none-any.whl", "w") as wheel:
+@pytest.mark.parametrize("fault", [503, 429, "cut"])
+def test_a_transient_failure_is_retried(server, faults, fault):
+    faults += [fault, fault]
+    assert File("toy/a.txt", (f"{server}/good",)).fetch().official
+    assert faults == []
+
+
+@pytest.mark.parametrize(("status", "tries"), [(503, 3), (404, 1), (403, 1)])
+def test_an_http_error_keeps_its_status_and_a_permanent_one_is_not_retried(server, faults, status, tries):
+    faults += [status] * 5
+    with pytest.raises(DataUnavailable, match=f"{status} .*{HTTPStatus(status).phrase}"):
+        File("toy/a.txt", (f"{server}/good",)).fetch()
+    assert len(faults) == 5 - tries
+
+
+@pytest.fixture
+def index(server, tmp_path, monkeypatch):
+    """A package index that holds one wheel, with pip's and uv's own settings cleared."""
+    (tmp_path / "simple/toy").mkdir(parents=True)
+    with zipfile.ZipFile(tmp_path / "simple/toy/toy-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("toy/data/a.txt", CONTENT)
         wheel.writestr("toy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1.0\n")
         wheel.writestr("toy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
-    assert File("toy/a.txt", ("pip:toy==1.0!toy/data",)).fetch().official
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
+    monkeypatch.setenv("UV_INDEX_URL", f"{server}/empty")
+    downloads._wheel_folder.cache_clear()
+    return f"{server}/simple"
+
+
+@pytest.mark.parametrize(
+    ("variable", "prefix"), [("PIP_INDEX_URL", ""), ("UV_DEFAULT_INDEX", ""), ("UV_INDEX", "mine=")]
+)
+def test_files_come_out_of_a_wheel_on_the_users_index(index, variable, prefix, monkeypatch):
+    monkeypatch.setenv(variable, prefix + index)
+    assert IN_A_WHEEL.fetch().official
+
+
+def test_a_failure_of_pip_names_its_cause(index, faults, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index)
+    faults.append(403)
+    with pytest.raises(DataUnavailable, match=r"403 .*Forbidden"):
+        IN_A_WHEEL.fetch()
+    venv.create(tmp_path / "bare")
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bare/bin/python"))
+    with pytest.raises(DataUnavailable, match="No module named pip"):
+        IN_A_WHEEL.fetch()
 
 
 def test_ihdp_files():
@@ -121,9 +188,28 @@ def test_ihdp_files():
         IHDP().load(0)
 
 
-def test_edu_files():
+def edu_array():
     array = np.random.default_rng(0).standard_normal((20, 39, 10))
     array[:, 3], array[:, 6] = np.arange(20)[:, None] % 2, np.arange(20)[:, None] // 10
+    array[:, 7 + 23] = array[:, 6]
+    return array
+
+
+@pytest.mark.parametrize(
+    ("column", "shift", "message"),
+    [(5, -0.75, "y1 - mu1 averages 0.[6-9]"), (30, 1, "covariate 23"), (4, np.nan, "aren't finite")],
+)
+def test_edu_files_whose_columns_mean_something_else_are_refused(column, shift, message):
+    array = edu_array()
+    np.save(place("edu/edu_train.npy"), array)
+    array[:, column] += shift
+    np.save(place("edu/edu_test.npy"), array)
+    with pytest.raises(DataUnavailable, match=f"edu_test.npy .*{message}"):
+        EDU().load(0)
+
+
+def test_edu_files():
+    array = edu_array()
     np.save(place("edu/edu_train.npy"), array)
     np.save(place("edu/edu_test.npy"), array[5:])
     data = EDU().load(3)
@@ -258,3 +344,17 @@ def test_mnist_is_fetched_once_and_never_offline(monkeypatch):
     hcmnist.HCMNIST().fetch([0])
     data = hcmnist.HCMNIST().load(0)
     assert (data.train.x.shape, data.test_x.shape) == ((33_600, 785), (8400, 785))
+
+
+@pytest.mark.filterwarnings("ignore:A network error occurred", "ignore:Invalid cache")
+@pytest.mark.parametrize(("fault", "cause"), [("silence", "timed out"), (503, "HTTP Error 503")])
+def test_a_failed_download_of_mnist_ends_and_names_its_cause(server, faults, fault, cause, monkeypatch):
+    def ask_the_server(request):
+        return urlopen(f"{server}/openml")
+
+    monkeypatch.setattr("sklearn.datasets._openml.urlopen", ask_the_server)
+    monkeypatch.setattr(hcmnist, "READ_TIMEOUT", 0.2)
+    faults += [fault] * 10
+    with pytest.raises(DataUnavailable, match=cause):
+        hcmnist.HCMNIST().fetch([0])
+    assert socket.getdefaulttimeout() is None
