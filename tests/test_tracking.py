@@ -6,11 +6,13 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
 from pathlib import Path
 
 import dashboard
 import pytest
 import wandb
+import yaml
 from noflite.baselines.constant import Constant
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -133,3 +135,21 @@ def test_an_outage_falls_back_to_offline(monkeypatch):
         server.shutdown()
     assert asked
     assert [run["summary"]["scored"] for run in runs()] == [2, 2]
+
+
+def test_a_missing_key_is_never_asked_for(tmp_path, monkeypatch, capsys):
+    for name in ("NOFLITE_OFFLINE", "WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setattr("wandb.errors.term.can_use_terminput", lambda: True)
+    monkeypatch.setattr("wandb.errors.term._terminput", lambda *_, **__: pytest.fail("it prompted"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as unused:
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{unused.server_port}")
+        assert main([*SMALL, "model=constant", "wandb=online"]) == 0
+    assert "no API key, so the run is kept offline" in capsys.readouterr().err
+    assert [run["summary"]["scored"] for run in runs()] == [2]
+
+
+def test_a_sweep_is_in_the_project_of_its_runs():
+    sweep, run = (files("noflite.conf") / name for name in ("sweeps/noflite.yaml", "wandb/disabled.yaml"))
+    assert yaml.safe_load(sweep.read_text())["project"] == yaml.safe_load(run.read_text())["project"]

@@ -1,4 +1,5 @@
 # The space of experiment/search.yaml as a W&B sweep: `wandb sweep` this file, then start the agents that it names.
+project: noflite # as in wandb/disabled.yaml, so that the sweep and its runs are in one project
 program: noflite
 method: bayes
 run_cap: 50

@@ -59,7 +59,7 @@ def _forgiving() -> Iterator[None]:
 
 @contextmanager
 def _run(job: Job) -> Iterator[Any]:
-    """Offline if the service can't be reached, and None if W&B can't start at all. It is always finished."""
+    """Offline if there is no key or no service, and None if W&B can't start at all. It is always finished."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
@@ -67,9 +67,12 @@ def _run(job: Job) -> Iterator[Any]:
     online = own["mode"] == "online" and not offline() and os.environ.get("WANDB_MODE", "online") == "online"
     config = job.batch().config | {"dataset_name": job.dataset_name, "model_name": job.model_name}
     shard = f"shard {job.config['shard']}" * (job.config["shards"] > 1)
-    waits = dict.fromkeys(("init_timeout", "login_timeout", "finish_timeout"), own["timeout"])
-    for mode in ("online", "offline")[not online :]:
+    waits = dict.fromkeys(("init_timeout", "finish_timeout"), own["timeout"])
+    for mode in ("online", "offline") if online else ("offline",):
         with _forgiving():
+            # Without a key `init` would prompt for one, and it ignores any `login_timeout` that it is given.
+            if mode == "online" and not wandb.login(prompt=False, verify=False):
+                raise InputError("There is no API key, so the run is kept offline. `wandb login` stores one.")
             run = run or wandb.init(
                 project=own["project"],
                 entity=own["entity"],
