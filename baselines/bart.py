@@ -67,9 +67,10 @@ class BART(PosteriorEstimator):
 
     def _posterior(self, x: Array) -> NormalPosterior:
         forests, means, covariances = (self.forests_[0], self.forests_[-1]), [], []
+        per_arm = len(self.forests_) == 2  # as it was fitted, whatever the setting is now
         for start in range(0, len(x), _ROWS_AT_ONCE):
             rows = x[start : start + _ROWS_AT_ONCE]
-            inputs = (rows if self.per_arm else np.column_stack([rows, np.full(len(rows), arm)]) for arm in (0.0, 1.0))
+            inputs = (rows if per_arm else np.column_stack([rows, np.full(len(rows), arm)]) for arm in (0.0, 1.0))
             draws = np.stack([f.predict(part, terms="y_hat") for f, part in zip(forests, inputs, strict=True)], axis=1)
             means.append(draws.mean(axis=2))
             centred = draws - means[-1][..., None]

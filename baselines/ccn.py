@@ -95,6 +95,7 @@ class CCN(NeuralEstimator):
         "tiny_start": SWITCH,
         "truncation": TAIL,
     }
+    prediction_settings = ("truncation",)
     learner_: CcnNetwork
 
     def __init__(
@@ -112,6 +113,7 @@ class CCN(NeuralEstimator):
         standardize: bool = True,
         compile: bool = False,
         device: str = "auto",
+        n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -126,6 +128,7 @@ class CCN(NeuralEstimator):
         self.standardize = standardize
         self.compile = compile
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _learner(self, table: Observed) -> CcnNetwork:

@@ -120,6 +120,7 @@ class CEVAE(SamplingEstimator):
         standardize: bool = True,
         compile: bool = False,
         device: str = "auto",
+        n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
         self.hidden = hidden
@@ -132,6 +133,7 @@ class CEVAE(SamplingEstimator):
         self.standardize = standardize
         self.compile = compile
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _learner(self, table: Observed) -> CevaeNetwork:

@@ -71,8 +71,10 @@ class CMGP(PosteriorEstimator):
 
     def _infer(self, table: Observed) -> None:
         table = table.controls_first()
-        self.process_, some = self._process(table), self._subset(table)
-        process, start = self._process(some), _start(some)
+        self.process_ = self._process(table, "cpu")  # so that it predicts on any machine
+        some = self._subset(table)
+        process = self._process(some, resolve_device(self.device))
+        start = _start(some)
         positive, zeros = start.positive(), start.with_values(np.zeros_like(start.values()))
         lengths = np.tile(_LEAST_LENGTH * table.x.std(axis=0) + 1e-6, (2, 1))
         floors = replace(zeros, lengths=lengths, noise=np.full(2, _LEAST_NOISE)).values()
@@ -92,8 +94,8 @@ class CMGP(PosteriorEstimator):
     def _posterior(self, x: Array) -> NormalPosterior:
         return self.process_.posterior(self.kernel_, x)
 
-    def _process(self, table: Observed) -> Process:
-        return GPyProcess(table) if self.backend == "gpy" else TorchProcess(table, resolve_device(self.device))
+    def _process(self, table: Observed, device: str) -> Process:
+        return GPyProcess(table) if self.backend == "gpy" else TorchProcess(table, device)
 
     def _subset(self, table: Observed) -> Observed:
         """In proportion to the arms, but a small arm keeps a fifth of the places."""

@@ -17,4 +17,5 @@ class Comparator(FirstStage):
     steps: int = 5000
     compile: bool = False
     device: str = "auto"
+    n_jobs: int | None = None
     random_state: int | None = None

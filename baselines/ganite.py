@@ -129,6 +129,7 @@ class GANITE(SamplingEstimator):
         standardize: bool = True,
         compile: bool = False,
         device: str = "auto",
+        n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
         self.hidden = hidden
@@ -141,6 +142,7 @@ class GANITE(SamplingEstimator):
         self.standardize = standardize
         self.compile = compile
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _learner(self, table: Observed) -> GaniteNetwork:

@@ -21,6 +21,7 @@ class SamplingEstimator(NeuralEstimator):
     """Every row is given the same random inputs, so its law doesn't depend on the rows beside it."""
 
     rules: ClassVar[dict[str, Rule]] = NeuralEstimator.rules | {"draws": SIZE}
+    prediction_settings = ("draws",)
     draws: int
 
     @abstractmethod
@@ -32,7 +33,7 @@ class SamplingEstimator(NeuralEstimator):
 
         def sample(weights: Tensors, rows: Tensor) -> Tensor:
             # The rows take the arms axis and the draws the batch axis, so that x passes the first layer only once.
-            return torch.cat(self.learner_.sample(weights, rows.transpose(1, 3), noise.to(rows.device)), dim=2)[0]
+            return torch.cat(self.learner_.sample(weights, rows.transpose(1, 3), noise), dim=2)[0]
 
         draws = self.scaling_.outcomes(self._predict(sample, x, rows=max(1, _DRAWS_AT_ONCE // self.draws)))
         return draws[:, 0], draws[:, 1]

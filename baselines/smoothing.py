@@ -11,6 +11,7 @@ from noflite.arrays import Array
 from noflite.distributions import Gridded
 from noflite.distributions.continuous import normal_log_density
 from noflite.distributions.law import blocks
+from noflite.estimator import recording_error
 from noflite.models.infs.correction import Cells, one_step
 from noflite.observed import Observed
 
@@ -34,9 +35,10 @@ class TwoStage(Comparator):
     @classmethod
     def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
         errors = super()._fit_many(estimators, tables)
-        for estimator, table, error in zip(estimators, tables, errors, strict=True):
-            if error is None:
-                estimator._smooth(one_step(estimator, table), table)
+        for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
+            if errors[index] is None:
+                with recording_error(errors, index):
+                    estimator._smooth(one_step(estimator, table), table)
         return errors
 
 

@@ -21,6 +21,7 @@ from noflite.inputs.preparing import prepare
 from noflite.metrics.validation import factual_log_density
 from noflite.observed import Observed
 from noflite.parallel import spread
+from noflite.threads import one_thread
 from noflite.training.trainer import resolve_device, workers_on
 
 SMALLEST_ARM = 20
@@ -74,9 +75,30 @@ class Assessment:
         return PopulationAverageEffect(float(effects.mean()), float(stats.sem(effects)))
 
 
-def assess(model: Estimator, X: Any, y: Any, *, treatment: Any, control: object = None) -> Assessment:
-    """Cross-fit copies of the model: four folds, or two beyond 5,000 rows. The model itself isn't changed."""
-    table = prepare(X, y, treatment, control)[0]
+def assess(
+    model: Estimator, X: Any, y: Any, *, treatment: Any, control: object = None, n_jobs: int | None = None
+) -> Assessment:
+    """Cross-fit copies of a model: four folds, or two beyond 5,000 rows.
+
+    Parameters
+    ----------
+    model : Estimator
+        It needn't be fitted, and isn't changed.
+    X, y, treatment, control
+        As for the model's `fit`.
+    n_jobs : int, optional
+        The most processes to use. By default the model's own `n_jobs`, or else one for each core.
+
+    Returns
+    -------
+    Assessment
+        Each row's scores under the fit that never saw it.
+    """
+    model.check_settings()
+    device = resolve_device(getattr(model, "device", "cpu"))
+    workers = workers_on(device, model.n_jobs if n_jobs is None else n_jobs)
+    with one_thread():
+        table = prepare(X, y, treatment, control)[0]
     table.require_arms(SMALLEST_ARM, "checking a model")
     if (varying := len(table) - np.unique(table.y, return_counts=True)[1].max()) < _LEAST_EVENTS:
         raise InputError(
@@ -85,7 +107,6 @@ def assess(model: Estimator, X: Any, y: Any, *, treatment: Any, control: object 
     rng, folds = np.random.default_rng(model.draw_seed()), 4 if len(table) <= _MANY_ROWS else 2
     order = rng.permutation(len(table))
     held_out = [order[rows] for rows in table[order].folds(folds)]
-    workers = workers_on(resolve_device(getattr(model, "device", "cpu")))
     parts = spread(partial(_hold_out, model, table), held_out, "Checking on held-out rows", workers=workers)
     scores = np.hstack(parts)[:, np.argsort(np.concatenate(held_out))]
     mean0, mean1, below, up_to, log_likelihood, blind, *propensities = scores

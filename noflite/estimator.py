@@ -1,7 +1,8 @@
 """The interface that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
@@ -23,7 +25,8 @@ from noflite.inputs.encoding import Encoder
 from noflite.inputs.preparing import prepare
 from noflite.observed import Observed
 from noflite.overlap import Overlap
-from noflite.rules import Rule
+from noflite.rules import Rule, require
+from noflite.threads import one_thread
 
 _POPULATION_ROWS = 50_000
 
@@ -40,7 +43,12 @@ class Estimator(BaseEstimator, ABC):
     for_individuals: ClassVar[bool] = True
     for_populations: ClassVar[bool] = False
     """What it was made for, and so what benchmarks score it on by default."""
+    single_threaded: ClassVar[bool] = False
+    """Whether it fits and predicts on one thread a process, so that `n_jobs` alone says how many cores it takes."""
+    prediction_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that change a fitted model's distributions at once. The others wait for the next fit."""
     random_state: int | np.random.RandomState | None = None
+    n_jobs: int | None = None
 
     @abstractmethod
     def _fit(self, table: Observed) -> None: ...
@@ -56,22 +64,44 @@ class Estimator(BaseEstimator, ABC):
     def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
         """`control` names the control's label, where the labels don't say which it is."""
         self.check_settings()
-        table, encoder, arms = prepare(X, y, treatment, control)
-        if error := self.fit_many([self], [table])[0]:
-            raise error
-        self.encoder_, self.arms_, self.overlap_ = encoder, arms, Overlap.fit(table)
+        with self._threads():
+            table, encoder, arms = prepare(X, y, treatment, control)
+            if error := self.fit_many([self], [table])[0]:
+                raise error
+            self.encoder_, self.arms_, self.overlap_ = encoder, arms, Overlap.fit(table)
         self.n_features_in_, self.rows_ = encoder.width, copy(self.rows_)  # the caller may yet change X
         return self
 
     @classmethod
     def fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        """Fit each estimator to its table. A fit that fails gives its error here and leaves the others intact."""
-        for estimator in estimators:
+        """Fit each estimator to its own table.
+
+        Parameters
+        ----------
+        estimators : sequence of Estimator
+            Of this class. Their settings may differ.
+        tables : sequence of Observed
+            One for each estimator.
+
+        Returns
+        -------
+        list of Exception or None
+            The error of each fit that failed. Such an estimator is left unfitted, and the others are unaffected.
+        """
+        errors: list[Exception | None] = [None] * len(estimators)
+        for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
             estimator.check_settings()
-            estimator.seed_ = estimator.draw_seed()
-            estimator.__dict__.pop("n_features_in_", None)  # unfitted until this fit succeeds
-            estimator.populations_, estimator.curves_ = None, []
-        errors = cls._fit_many(estimators, tables)
+            estimator._start_fit()
+            with recording_error(errors, index):
+                Observed.checked(table.x, table.y, table.t)
+        usable = [index for index, error in enumerate(errors) if error is None]
+        if not usable:
+            return errors
+        # Training needs gradients and full precision, whatever mode the caller is in.
+        with cls._threads(), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            found = cls._fit_many([estimators[index] for index in usable], [tables[index] for index in usable])
+        for index, error in zip(usable, found, strict=True):
+            errors[index] = error
         for estimator, table, error in zip(estimators, tables, errors, strict=True):
             if error is None:
                 estimator.n_features_in_ = table.x.shape[1]
@@ -81,14 +111,44 @@ class Estimator(BaseEstimator, ABC):
 
     @classmethod
     def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        errors: list[Exception | None] = []
-        for estimator, table in zip(estimators, tables, strict=True):
-            try:
+        errors: list[Exception | None] = [None] * len(estimators)
+        for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
+            with recording_error(errors, index):
                 estimator._fit(table)
-                errors.append(None)
-            except Exception as error:
-                errors.append(error)
         return errors
+
+    def _start_fit(self) -> None:
+        """Forget the last fit's answers. The model is unfitted until this fit succeeds."""
+        for name in ("n_features_in_", "arms_", "_row_averages"):
+            self.__dict__.pop(name, None)
+        self.seed_ = self.draw_seed()
+        self.populations_ = None
+        self.curves_ = []
+
+    @classmethod
+    def _threads(cls) -> AbstractContextManager[None]:
+        return one_thread() if cls.single_threaded else nullcontext()
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, and forget the population distributions that were averaged under the old ones.
+
+        Parameters
+        ----------
+        **params
+            New values, by the names that the constructor takes.
+
+        Returns
+        -------
+        Estimator
+            This model. If it is fitted, only its `prediction_settings` take effect before the next fit.
+        """
+        before = [getattr(self, name) for name in self.prediction_settings]
+        super().set_params(**params)
+        self.__dict__.pop("_row_averages", None)
+        changed = before != [getattr(self, name) for name in self.prediction_settings]
+        if changed and self.rows_ is None:  # a loaded model has the averages, but not the rows to remake them
+            self.populations_ = None
+        return self
 
     def fits_at_once(self, table: Observed, count: int) -> int:
         """How many of `count` tables like this one are best given to one call of `fit_many`."""
@@ -98,13 +158,13 @@ class Estimator(BaseEstimator, ABC):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def check_settings(self) -> None:
-        for name, (words, holds) in self.rules.items():
-            if not holds(getattr(self, name)):
-                raise InputError(f"{type(self).__name__}'s {name} must be {words}, not {getattr(self, name)!r}.")
+        for name, rule in self.rules.items():
+            require(rule, f"{type(self).__name__}'s {name}", getattr(self, name))
 
     def effect(self, X: Any) -> Array:
         """Each row's mean effect."""
-        return self.effect_distribution(X).mean()
+        with self._threads():
+            return self.effect_distribution(X).mean()
 
     def effect_distribution(self, X: Any, rho: float | None = None) -> Law:
         """Each row's law of Y(1) - Y(0).
@@ -112,12 +172,14 @@ class Estimator(BaseEstimator, ABC):
         No data can tell how the two outcomes are coupled. `rho` couples them by a Gaussian copula; by default the
         model's own assumption holds, which for most models is independence.
         """
-        return self._seeded(self._effect(self._covariates(X), rho), 2)
+        with self._threads():
+            return self._seeded(self._effect(self._covariates(X), rho), 2)
 
     def outcome_distribution(self, X: Any, treatment: int) -> Law:
         """Each row's law of the outcome under control (0) or treatment (1)."""
         arm = _arm(treatment)
-        return self._seeded(self._outcomes(self._covariates(X))[arm], arm)
+        with self._threads():
+            return self._seeded(self._outcomes(self._covariates(X))[arm], arm)
 
     def interventional_distribution(self, treatment: int, X: Any = None) -> Law:
         """One law: that of the outcome if everyone got control (0) or treatment (1).
@@ -125,12 +187,14 @@ class Estimator(BaseEstimator, ABC):
         Everyone is the training rows. With X, it is the average of those rows' laws.
         """
         arm = _arm(treatment)
-        law = self._populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
+        with self._threads():
+            law = self._populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
         return self._seeded(law, arm)
 
     def quantile_effect(self, level: ArrayLike) -> Array:
         """How far treating everyone moves the population's quantiles. It is no quantile of anyone's own effect."""
-        control, treated = (self.interventional_distribution(arm).quantile(level)[0] for arm in (0, 1))
+        with self._threads():
+            control, treated = (self.interventional_distribution(arm).quantile(level)[0] for arm in (0, 1))
         return treated - control
 
     def recommend(
@@ -142,25 +206,29 @@ class Estimator(BaseEstimator, ABC):
     ) -> Array:
         """1 where E[utility(effect - cost)] exceeds utility(0), else 0. By default the utility is the effect itself."""
         law, costs = self.effect_distribution(X, rho), np.reshape(cost, (-1, 1))
-        if utility is None:
-            return (law.mean() > costs[:, 0]).astype(int)
-        untreated = np.asarray(utility(np.zeros((len(law), 1))))[:, 0]
-        return (law.expected_utility(lambda effect: utility(effect - costs)) > untreated).astype(int)
+        with self._threads():
+            if utility is None:
+                return (law.mean() > costs[:, 0]).astype(int)
+            untreated = np.asarray(utility(np.zeros((len(law), 1))))[:, 0]
+            return (law.expected_utility(lambda effect: utility(effect - costs)) > untreated).astype(int)
 
     def outside_overlap(self, X: Any) -> Array:
         """True for rows that the training data can't speak for: unlike one arm, or unlike all of it."""
         check_is_fitted(self)
-        return self._outside(*self.encoder_.encode(X))
+        with self._threads():
+            return self._outside(*self.encoder_.encode(X))
 
     def summary(self, X: Any, rho: float | None = None, cost: float = 0.0) -> pd.DataFrame:
         """The usual answers for each row, as `noflite predict` writes them."""
         check_is_fitted(self)
         x, novel = self.encoder_.encode(X)
-        law = self._effect(x, rho)
-        answers = {"mean": law.mean(), "sd": law.std()}
-        answers |= zip(("q05", "q50", "q95"), law.quantile([0.05, 0.5, 0.95]).T, strict=True)
-        answers |= zip(("p_positive", "p_positive_low", "p_positive_high"), law.prob_positive_and_bounds(), strict=True)
-        answers |= {"recommended": 1 * (answers["mean"] > cost), "outside_overlap": 1 * self._outside(x, novel)}
+        with self._threads():
+            law = self._effect(x, rho)
+            answers = {"mean": law.mean(), "sd": law.std()}
+            answers |= zip(("q05", "q50", "q95"), law.quantile([0.05, 0.5, 0.95]).T, strict=True)
+            chances = law.prob_positive_and_bounds()
+            answers |= zip(("p_positive", "p_positive_low", "p_positive_high"), chances, strict=True)
+            answers |= {"recommended": 1 * (answers["mean"] > cost), "outside_overlap": 1 * self._outside(x, novel)}
         return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def save(self, path: str | Path) -> None:
@@ -168,6 +236,7 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self)
         saving.check_savable(self)
         without_rows = copy(self)
+        without_rows.__dict__.pop("_row_averages", None)
         without_rows.rows_, without_rows.curves_ = None, []
         without_rows.populations_ = self.populations_ if self.rows_ is None else self._populations()
         saving.save(without_rows, path)
@@ -183,11 +252,16 @@ class Estimator(BaseEstimator, ABC):
     def _populations(self) -> tuple[Law, ...]:
         """The laws of the control and the treated outcome over the training rows."""
         check_is_fitted(self)
-        if self.populations_ is None:
-            if self.rows_ is None:
-                raise Unsupported("This model was saved without its population's laws. Give those rows as X.")
-            self.populations_ = tuple(map(average, self._outcomes(self.rows_)))
-        return self.populations_
+        if self.populations_ is not None:
+            return self.populations_
+        if self.rows_ is None:
+            raise Unsupported(
+                "This model was saved without its population's distributions for these settings. Give those rows as X."
+            )
+        if self._row_averages is None:
+            with self._threads():
+                self._row_averages = tuple(map(average, self._outcomes(self.rows_)))
+        return self._row_averages
 
     def _seeded(self, law: Law, stream: int) -> Law:
         return replace(law, rng=np.random.default_rng([self.seed_, stream]))
@@ -206,6 +280,25 @@ class Estimator(BaseEstimator, ABC):
     id_column_: str | None = None
     rows_: Matrix | None = None
     populations_: tuple[Law, ...] | None = None
+    _row_averages: tuple[Law, ...] | None = None
+    """What stands in for `populations_` if the fit sets none, kept once it has been asked for."""
+
+
+@contextmanager
+def recording_error(errors: list[Exception | None], index: int) -> Iterator[None]:
+    """Record an error in one of several fits instead of raising it, so that the others go on.
+
+    Parameters
+    ----------
+    errors : list of Exception or None
+        One entry for each fit.
+    index : int
+        The place of this fit's entry.
+    """
+    try:
+        yield
+    except Exception as error:
+        errors[index] = error
 
 
 def _arm(treatment: int) -> int:

@@ -1,39 +1,26 @@
-"""Independent tasks spread over the cores: one process a core, one thread a process.
-
-The networks are too small for threads to help, and one thread keeps results the same on any number of cores.
-"""
+"""Independent tasks spread over the cores: one process a core, one thread a process."""
 
 import multiprocessing
-import os
-import signal
 import sys
-import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, partial
-from numbers import Integral
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
 import torch
 from joblib import cpu_count
-from joblib.externals import loky
-from threadpoolctl import ThreadpoolController
 
-from noflite.errors import InputError, NofliteError
 from noflite.progress import progress
+from noflite.rules import N_JOBS, require
+from noflite.threads import one_thread
+from noflite.workers import Listener, in_processes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Listener = Callable[[float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-_worker: dict[str, Any] = {}
 
 
 def cores(n_jobs: int | None = None) -> int:
@@ -49,8 +36,7 @@ def cores(n_jobs: int | None = None) -> int:
     int
         Always 1 inside a task or in another program's worker, where the cores are already taken.
     """
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}.")
+    require(N_JOBS, "n_jobs", n_jobs)
     if _listener.get() or multiprocessing.parent_process():
         return 1
     n_jobs = -1 if n_jobs is None else int(n_jobs)
@@ -64,12 +50,30 @@ def advance(done: float) -> None:
 
 
 def spread(function: Callable[[Item], Result], items: Sequence[Item], label: str, *, workers: int) -> list[Result]:
-    """`function` of each item, in order. Both must pickle. Inside a task, this is a loop."""
+    """Apply a function to each item, on one thread a process, and show the progress.
+
+    Parameters
+    ----------
+    function : callable
+        It must pickle, as must the items and the results.
+    items : sequence
+        One for each task.
+    label : str
+        The name of the work, for the display.
+    workers : int
+        The most processes to use. With 1, and inside a task, this is a loop in the calling process.
+
+    Returns
+    -------
+    list
+        The results, in the order of the items.
+    """
     if outer := _listener.get():
         return _in_turn(function, items, outer)
-    with progress(label) as show, _one_thread():
-        if min(workers, len(items)) > 1:
-            return _in_processes(function, items, show, min(workers, len(items)))
+    workers = min(workers, len(items))
+    with progress(label) as show, one_thread():
+        if workers > 1:
+            return in_processes(partial(_task, function), items, show, workers, fork=_can_fork())
         return _in_turn(function, items, show)
 
 
@@ -90,70 +94,18 @@ def _task(function: Callable[[Item], Result], item: Item, listener: Listener) ->
     return result
 
 
-def _in_processes(
-    function: Callable[[Item], Result], items: Sequence[Item], show: Listener, workers: int
-) -> list[Result]:
-    with tempfile.TemporaryDirectory() as folder:
-        board = Path(folder) / "progress"  # one number a task, shared through the file
-        np.zeros(len(items)).tofile(board)
-        with _pool(workers, function, board) as pool:
-            try:
-                futures = [pool.submit(_remote_task, item, index) for index, item in enumerate(items)]
-                waiting = set(futures)
-                while waiting:
-                    finished, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
-                    for future in finished:
-                        future.result()
-                    show(float(np.fromfile(board).mean()))
-            except BaseException as error:
-                board.with_suffix(".stop").touch()
-                if isinstance(error, BrokenExecutor):
-                    raise NofliteError("A worker process was killed, most likely for lack of memory.") from error
-                raise
-    return [future.result() for future in futures]
-
-
 def _can_fork() -> bool:
-    """Forking saves each worker two seconds of imports, but is unsafe off Linux or once CUDA is loaded."""
-    return sys.platform == "linux" and not torch.cuda.is_available()
+    """Forking saves each worker two seconds of imports, but is unsafe off Linux or once a GPU is in use."""
+    return sys.platform == "linux" and not torch.cuda.is_initialized() and not _has_autograd_threads()
 
 
-def _pool(workers: int, function: Callable[[Item], Result], board: Path) -> ProcessPoolExecutor:
-    if _can_fork():
-        return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (function, board))
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(function, board), env=one_thread)
+def _has_autograd_threads() -> bool:
+    """At its first gradient, even on the CPU, PyTorch starts a thread for each GPU that it sees.
 
-
-def _start_worker(function: Callable[[Item], Result], board: Path) -> None:
-    """Keep the function, which may hold a whole data set, and end when the parent gives up or is killed."""
-    _worker.update(function=function, board=np.memmap(board, np.float64, "r+"))
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent and not board.with_suffix(".stop").exists():
-            time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _remote_task(item: object, index: int) -> Any:
-    return _task(_worker["function"], item, partial(_worker["board"].__setitem__, index))
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with _thread_pools().limit(limits=1):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    From then on it refuses to take gradients in a forked child. It has no call that tells whether that has happened.
+    """
+    for thread in Path("/proc/self/task").glob("*"):
+        with suppress(OSError):  # the thread has ended
+            if (thread / "comm").read_bytes().startswith(b"pt_autograd"):
+                return True
+    return False

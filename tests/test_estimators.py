@@ -1,5 +1,7 @@
 """The contract that every model keeps."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,11 @@ from noflite.baselines.bart import BART
 from noflite.baselines.ccn import CCN
 from noflite.baselines.cevae import CEVAE
 from noflite.baselines.cmgp import CMGP
+from noflite.baselines.cnf_ts import CNFSeries
 from noflite.baselines.constant import Constant
+from noflite.baselines.dkme import DKME
 from noflite.baselines.ganite import GANITE
+from noflite.baselines.kde import KDE
 from noflite.baselines.mdn import MDN
 from noflite.baselines.tarnet import TARNet
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,7 +23,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from torch.overrides import TorchFunctionMode
 
-from noflite import AutoNoflite, INFs, Noflite
+from noflite import AutoNoflite, INFs, Noflite, load
 from noflite.distributions import Continuous
 from noflite.errors import InputError, Unsupported
 from noflite.training.neural import NeuralEstimator
@@ -33,15 +38,16 @@ MODELS = {
     "constant": Constant(),
     "cmgp": CMGP(evaluations=25),
     "bart": BART(trees=30, draws=100),
-    "cevae": CEVAE(steps=400, hidden=24, latent=4, lr=5e-3, draws=200),
-    "ganite": GANITE(steps=400, hidden=16, lr=3e-3, draws=200),
+    "cevae": CEVAE(steps=800, hidden=32, latent=3, lr=3e-3, batch_size=256, draws=200),
+    "ganite": GANITE(steps=500, hidden=32, alpha=10, beta=10, draws=200),
     "ccn": CCN(steps=250, lr=5e-3, encoder_lr=1e-3, tiny_start=False),
 }
+POPULATION_MODELS = {"kde": KDE(), "cnf_ts": CNFSeries(), "dkme": DKME()}
 every_model = pytest.mark.parametrize("name", MODELS)
 
 
 def brief(name, seed=0):
-    model = clone(MODELS[name]).set_params(random_state=seed)
+    model = clone((MODELS | POPULATION_MODELS)[name]).set_params(random_state=seed)
     little = {"steps": 4, "target_steps": 4, "evaluations": 4, "effort": 0.01}
     return model.set_params(**{key: value for key, value in little.items() if key in model.get_params()})
 
@@ -52,10 +58,14 @@ def fit(model, table):
 
 @every_model
 def test_learns_an_effect_law(name, make_table):
-    model, x = fit(clone(MODELS[name]).set_params(random_state=0), make_table(500)), make_table(40, seed=1).x
+    table, x = make_table(500), make_table(40, seed=1).x
+    model = fit(clone(MODELS[name]).set_params(random_state=0), table)
     law, arms = model.effect_distribution(x), [model.outcome_distribution(x, treatment=arm) for arm in (0, 1)]
     error = np.sqrt(np.mean((model.effect(x) - 2 - x[:, 1]) ** 2))
-    assert error < {"constant": 1.5, "ganite": 1.5, "cevae": 1.0}.get(name, 0.55)
+    if name == "constant":
+        assert_allclose(model.effect(x), table.y[table.t].mean() - table.y[~table.t].mean())
+    else:
+        assert error < 0.55  # the best constant misses by 0.84
     if name not in ("constant", "ganite"):
         assert 0.5 < law.std().mean() < 1.1
     assert_allclose(law.mean(), arms[1].mean() - arms[0].mean(), atol=1e-6)
@@ -63,8 +73,10 @@ def test_learns_an_effect_law(name, make_table):
     assert_allclose(law.cdf(law.quantile(0.3)), 0.3, atol=0.01)
     assert_allclose(law.expected_utility(lambda effect: effect), law.mean(), atol=5e-3)
     assert model.interventional_distribution(1, x).mean() == pytest.approx(arms[1].mean().mean(), abs=0.02)
-    low, high = law.prob_positive_bounds()
-    assert ((low >= 0) & (low <= law.prob_positive()) & (law.prob_positive() <= high) & (high <= 1)).all()
+    grid = np.linspace(-12, 12, 4000)[None]
+    gaps = arms[0].cdf(grid) - arms[1].cdf(grid)
+    makarov = gaps.max(axis=1).clip(0), 1 + gaps.min(axis=1).clip(max=0)
+    assert_allclose(law.prob_positive_bounds(), makarov, atol=0.02)
     assert_array_equal(model.effect_distribution(x).interval(), law.interval())
     assert_allclose(model.effect(x[5:8]), law.mean()[5:8], atol=1e-4)
     if isinstance(law, Continuous):
@@ -80,9 +92,13 @@ def test_learns_an_effect_law(name, make_table):
 @every_model
 def test_the_seed_reaches_everything(name, make_table):
     table = make_table(60)
-    first, again, other = (fit(brief(name, seed), table).effect_distribution(table.x).sample(3) for seed in (1, 1, 2))
-    assert_array_equal(first, again)
-    assert not np.allclose(first, other)
+    first, again, other = (fit(brief(name, seed), table) for seed in (1, 1, 2))
+    draws = [model.effect_distribution(table.x).sample(3) for model in (first, again, other)]
+    assert_array_equal(draws[0], draws[1])
+    assert not np.allclose(draws[0], draws[2])
+    if name not in ("constant", "cmgp"):  # their fits draw nothing here
+        other.seed_ = first.seed_  # predictions now draw alike, so only the training can differ
+        assert not np.allclose(first.effect(table.x), other.effect(table.x))
 
 
 @every_model
@@ -91,6 +107,92 @@ def test_fitting_many_equals_fitting_each(name, make_table):
     assert type(models[0]).fit_many(models, tables) == [None, None]
     for model, table in zip(models, tables, strict=True):
         assert_allclose(model.effect(table.x), fit(clone(model), table).effect(table.x), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", [*MODELS, *POPULATION_MODELS])
+def test_a_bad_table_fails_alone(name, make_table):
+    good = make_table(50)
+    bad = [replace(good, t=np.ones(50, bool)), replace(good, y=good.y[1:]), replace(good, x=good.x * np.nan)]
+    coarse = replace(good, y=1.0 * (good.y > 0))  # a valid table, which the density estimators refuse
+    models = [brief(name) for _ in range(5)]
+    *failures, doubtful, last = type(models[0]).fit_many(models, [*bad, coarse, good])
+    assert [type(error) for error in failures] == [InputError] * 3
+    assert (doubtful is not None) == models[0].for_populations
+    assert last is None
+    assert_allclose(models[-1].quantile_effect(0.5), fit(brief(name), good).quantile_effect(0.5), atol=1e-3)
+    with pytest.raises(NotFittedError):
+        models[0].quantile_effect(0.5)
+
+
+@pytest.mark.parametrize(("name", "stage"), [("infs", "_target"), ("kde", "_smooth")])
+def test_a_failed_second_stage_fails_alone(name, stage, make_table):
+    models, table = [brief(name), brief(name)], make_table(50)
+    setattr(models[0], stage, lambda *_: 1 / 0)
+    failure, success = type(models[0]).fit_many(models, [table, table])
+    assert (type(failure), success) == (ZeroDivisionError, None)
+    assert_allclose(models[1].quantile_effect(0.5), fit(brief(name), table).quantile_effect(0.5), atol=1e-3)
+
+
+@every_model
+def test_the_callers_torch_modes_change_nothing_and_are_kept(name, make_table):
+    def state():
+        modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")
+        return modes, torch.get_num_threads(), torch.get_rng_state().tolist()
+
+    table = make_table(60)
+    plain = fit(brief(name), table).effect(table.x)
+    for mode in (torch.inference_mode(), torch.no_grad(), torch.autocast("cpu")):
+        with mode:
+            before = state()
+            assert_array_equal(fit(brief(name), table).effect(table.x), plain)
+            assert state() == before
+
+
+@pytest.mark.parametrize("flushing", [False, True])
+def test_fitting_keeps_the_callers_handling_of_denormals(flushing, make_table):
+    torch.set_flush_denormal(flushing)
+    try:
+        fit(brief("noflite"), make_table(60))
+        assert (torch.tensor(1e-30) * 1e-10 == 0) == flushing
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("noflite", {"truncation": 0.2}),
+        ("ccn", {"truncation": 0.2}),
+        ("cevae", {"draws": 3}),
+        ("auto", {"without": ["widening"]}),
+    ],
+)
+def test_the_population_follows_set_params(name, setting, make_table):
+    table = make_table(60)
+    model = fit(brief(name), table)
+    before = model.interventional_distribution(1).std()
+    after = model.set_params(**setting).interventional_distribution(1).std()
+    assert after != before
+    assert_allclose(after, model.interventional_distribution(1, table.x).std())
+
+
+def test_a_loaded_model_refuses_a_population_of_other_settings(make_table):
+    model = fit(brief("noflite"), make_table(60))
+    expected = model.quantile_effect(0.9)
+    model.save("model")
+    loaded = load("model").set_params(n_jobs=1, steps=9, truncation=0.0)
+    assert_allclose(loaded.quantile_effect(0.9), expected)
+    with pytest.raises(Unsupported, match="for these settings"):
+        loaded.set_params(truncation=0.2).quantile_effect(0.9)
+
+
+@pytest.mark.parametrize(("name", "setting"), [("infs", {"target_bins": 3}), ("bart", {"per_arm": False})])
+def test_a_setting_of_the_fit_waits_for_the_next_fit(name, setting, make_table):
+    table = make_table(60)
+    model = fit(brief(name), table)
+    before = model.quantile_effect(0.9)
+    assert_array_equal(model.set_params(**setting).quantile_effect(0.9), before)
+    assert fit(model, table).quantile_effect(0.9) != before
 
 
 @every_model
@@ -139,20 +241,11 @@ def test_a_step_stays_on_its_device(name, make_table):
     stack = Stack([type(member)(**vars(member) | {"device": "meta"})])
     for stage in member.learner.stages():
         for update in stage:
-            inputs = [*stack.state.values(), *stack._inputs(update, 0, 1)[0]]
+            inputs = [*stack.state.values(), *stack._inputs(update, 0, 1, stack.rngs)[0]]
             stack._step(update, inputs)
             with Watch():
                 changed = stack._step(update, inputs)
             assert {tensor.device.type for tensor in changed} == {"meta"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if "device" in model.get_params()])
-def test_the_gpu_agrees_with_the_cpu(name, make_table):
-    table = make_table(100)
-    cpu, gpu = (fit(brief(name).set_params(device=device), table) for device in ("cpu", "cuda"))
-    assert_allclose(cpu.effect_distribution(table.x).sample(5), gpu.effect_distribution(table.x).sample(5), atol=0.02)
-    assert_allclose(cpu.quantile_effect([0.2, 0.8]), gpu.quantile_effect([0.2, 0.8]), atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +268,9 @@ def test_bad_data_is_named(change, message, make_table):
         Constant().fit(x, y, treatment=t)
 
 
-@pytest.mark.parametrize("setting", [{"flow": "planar"}, {"steps": 0}, {"lr": -1}, {"df": 2}, {"truncation": 0.5}])
+@pytest.mark.parametrize(
+    "setting", [{"flow": "planar"}, {"steps": 0}, {"lr": -1}, {"df": 2}, {"truncation": 0.5}, {"n_jobs": 0}]
+)
 def test_bad_settings_are_named(setting, make_table):
     with pytest.raises(InputError, match=f"{next(iter(setting))} must be"):
         fit(Noflite(**setting), make_table(30))

@@ -2,10 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
+import tomllib
 import venv
 import zipfile
 from pathlib import Path
+
+import numpy
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 
@@ -26,7 +29,17 @@ def test_the_built_wheel_runs_outside_the_checkout(tmp_path):
     install = ["--python", environment / "bin" / "python", "install", "--no-index", "--no-deps", wheel]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     shutil.rmtree(source)
-    variables = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
+    variables = os.environ | {"PYTHONPATH": str(Path(numpy.__file__).parents[1])}
     for arguments in ("run dataset=edu_sim model.steps=5 replications=1 out=out", "report out", "data list"):
         subprocess.run([environment / "bin" / "noflite", *arguments.split()], check=True, env=variables)
     assert "edu_sim,noflite,model.steps=5,0,0,0,ll_kde," in Path("out/scores.csv").read_text()
+
+
+def test_installing_brings_pip_and_only_versions_that_work():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = map(Requirement, project["dependencies"] + project["optional-dependencies"]["wandb"])
+    versions = {requirement.name: requirement.specifier for requirement in listed}
+    assert "pip" in versions  # uv makes environments without it
+    assert "0.4.1" not in versions["wandb-workspaces"]  # it imports a module that wandb has dropped
+    assert "2.11.0" in versions["torch"]
+    assert "3.0" not in versions["torch"]

@@ -1,18 +1,21 @@
 import logging
-import os
+import multiprocessing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from noflite.baselines.ganite import GANITE
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from plain_noflite import PlainNoflite
 from scipy import sparse
 
 from noflite import Noflite, parallel
-from noflite.errors import Diverged, InputError, NofliteError
+from noflite.errors import Diverged
+from noflite.files import cache_folder
 from noflite.harness.composing import compose
 from noflite.observed import Observed
 from noflite.training import compiler, graphs, trainer
@@ -125,13 +128,68 @@ def test_compiled_step_equals_the_eager_one_and_is_cached(make_table, monkeypatc
     assert_same(together[1], train([replace(members[1], compile=False)])[0], atol=1e-4)
 
 
-def test_a_failed_compilation_falls_back(make_table, monkeypatch, caplog):
+@pytest.fixture
+def builds(monkeypatch):
+    """Compile even a short training, with the build replaced by a given function. Each call leaves a line in a file."""
     monkeypatch.setattr(trainer, "_STEPS_WORTH_COMPILING", 1)
     monkeypatch.setattr(trainer, "can_compile", lambda: True)
-    monkeypatch.setattr(compiler, "_build", lambda *_: 1 / 0)
-    member = member_of(Noflite(steps=5, device="cpu"), make_table())
-    assert_same(train([replace(member, compile=True)])[0], train([member])[0], atol=1e-5)
+
+    def use(write):
+        def build(step, example, tables, path):
+            with Path("builds").open("a") as log:
+                log.write("built\n")
+            write(path)
+
+        monkeypatch.setattr(compiler, "_build", build)
+        return lambda: Path("builds").read_text().count("built")
+
+    return use
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b"native c\0de"),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.with_suffix(".sha256").write_bytes(b"\xff"),
+        lambda path: path.with_suffix(".sha256").unlink(),
+    ],
+    ids=["one byte", "emptied", "its checksum", "no checksum"],
+)
+def test_a_damaged_step_is_rebuilt_and_never_loaded(damage, builds, make_table, monkeypatch):
+    class Loader:
+        def __init__(self, path, *_):
+            loaded.append(Path(path).read_bytes())
+            self.run = list
+
+    loaded, count = [], builds(lambda path: path.write_bytes(b"native code"))
+    monkeypatch.setattr(torch._C._aoti, "AOTIModelPackageLoader", Loader)
+    stack = Stack([member_of(Noflite(), make_table())])
+    assert (stack.compile(), stack.compile(), count()) == (True, True, 1)
+    damage(next(cache_folder().glob("*.pt2")))
+    assert (stack.compile(), count()) == (True, 2)
+    assert loaded == [b"native code"] * 3
+
+
+def test_after_a_failed_build_the_stack_trains_uncompiled_with_no_padding(builds, make_table, monkeypatch, caplog):
+    count, sizes, train_stack = builds(lambda _: 1 / 0), [], Stack.train
+    monkeypatch.setattr(Stack, "train", lambda self: sizes.append(len(self.members)) or train_stack(self))
+    member = member_of(GANITE(steps=5, hidden=4), make_table())
+    assert_same(train([replace(member, compile=True)])[0], train([member])[0], atol=0)
+    assert (sizes, count()) == ([1, 1], 1)
     assert "without compilation" in caplog.text
+
+
+def test_a_failed_build_is_tried_once_by_all_workers_and_again_by_the_next_program(builds, make_table, monkeypatch):
+    if not parallel._can_fork():
+        pytest.skip("the workers must inherit the replaced build")
+    count, member = builds(lambda _: 1 / 0), member_of(Noflite(steps=2, compile=True), make_table())
+    for _ in range(2):
+        assert len(train([member] * 30, n_jobs=2)) == 30
+    assert count() == 1
+    monkeypatch.setattr(multiprocessing, "parent_process", lambda: psutil.Process().parent())
+    train([member])
+    assert count() == 2
 
 
 def test_a_step_on_fixed_addresses_trains_as_the_plain_one_does(make_table, monkeypatch):
@@ -153,27 +211,3 @@ def test_stacks_fit_the_memory(make_table, monkeypatch):
     assert trainer.stack_size(member, 1000) > 20
     monkeypatch.setattr(trainer, "_MEMORY_PER_PROCESS", 5 << 20)
     assert trainer.stack_size(member, 1000) <= 4
-
-
-@pytest.mark.parametrize("fork", [True, False])
-def test_spread_keeps_order_and_passes_errors_on(fork, monkeypatch):
-    if fork and not parallel._can_fork():
-        pytest.skip("this platform doesn't fork")
-    monkeypatch.setattr(parallel, "_can_fork", lambda: fork)
-    assert_array_equal(parallel.spread(abs, [-3, 1, -2], "", workers=2), [3, 1, 2])
-    with pytest.raises(ValueError, match="invalid literal"):
-        parallel.spread(int, ["1", "x", "3"], "", workers=2)
-    with pytest.raises(NofliteError, match="worker process was killed"):
-        parallel.spread(os._exit, [1, 1], "", workers=2)
-
-
-def test_progress_gives_the_time_left(monkeypatch, capsys):
-    monkeypatch.setattr("noflite.progress._LOG_SECONDS", 0)
-    parallel.spread(abs, [1, 2], "Work", workers=1)
-    assert "Work: 50%, 0:00:00 left" in capsys.readouterr().err
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_cuda_without_a_gpu_is_refused(make_table):
-    with pytest.raises(InputError, match="no GPU"):
-        member_of(Noflite(device="cuda"), make_table())

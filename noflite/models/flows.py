@@ -143,7 +143,9 @@ class Flow:
         """The flow as a NumPy function, given each row's raw parameters, (rows, size)."""
 
         def forward(rows: Array, points: Array) -> tuple[Array, Array]:
-            values, log_slope = self(torch.tensor(points)[:, None], torch.from_numpy(raw[rows])[:, :, None])
+            values, log_slope = self(
+                torch.tensor(points, device="cpu")[:, None], torch.from_numpy(raw[rows])[:, :, None]
+            )
             return values[:, 0].numpy(), log_slope[:, 0].numpy()
 
         return forward

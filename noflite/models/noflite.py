@@ -37,6 +37,7 @@ class Noflite(NeuralEstimator):
         **dict.fromkeys(("mmd", "l2", "noise_x", "noise_y"), WEIGHT),
         "anneal": SWITCH,
     }
+    prediction_settings = ("truncation",)
     learner_: NofliteNetwork
 
     def __init__(
@@ -68,6 +69,7 @@ class Noflite(NeuralEstimator):
         steps: int = 1500,
         compile: bool = False,
         device: str = "auto",
+        n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
         self.metalearner = metalearner
@@ -96,6 +98,7 @@ class Noflite(NeuralEstimator):
         self.steps = steps
         self.compile = compile
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _scaling(self, table: Observed) -> Scaling:

@@ -4,16 +4,20 @@ Forward pass, gradient and optimizer are traced into one graph and built by AOTI
 cached step then loads in milliseconds and runs with no interpreter between its operations.
 """
 
+import hashlib
 import logging
+import multiprocessing
 import os
 import platform
 import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from filelock import FileLock
 from torch import Tensor
@@ -30,7 +34,7 @@ _OPTIONS = {
     "memory_planning": True,
     "assert_indirect_indexing": False,
 }
-_failed: set[str] = set()
+_failed: set[Path] = set()
 
 
 def can_compile() -> bool:
@@ -43,33 +47,81 @@ def code_of(structure: Any) -> list[str]:
     return [fingerprint.of_code(name) for name in ("noflite.training.stack", *(type(p).__module__ for p in parts))]
 
 
-def compiled(step: Step, example: list[Tensor], tables: list[int], structure: object, names: list[object]) -> Step:
-    """The step for inputs shaped like the example, or the step as it is if that can't be built.
+def compiled(
+    step: Step, example: list[Tensor], tables: list[int], structure: object, names: Sequence[object]
+) -> Step | None:
+    """Load a step's native code from the cache, building it first if it is missing or damaged.
 
-    The inputs at the places `tables` may have any number of rows, so one build serves data of every length.
-    The repr of `structure`, its class's code and the names must tell this step from every other.
+    Parameters
+    ----------
+    step : callable
+        A pure function from tensors to tensors.
+    example : list of Tensor
+        Inputs of the shapes to build for.
+    tables : list of int
+        The places of the inputs that may have any number of rows, so that one build serves data of every length.
+    structure : dataclass
+        Its repr, its class's code and `names` must tell this step from every other.
+    names : sequence
+        Anything that JSON can hold.
+
+    Returns
+    -------
+    callable or None
+        None if it can't be built or loaded. A warning then gives the cause.
     """
     shapes = [(tuple(tensor.shape)[place in tables :], str(tensor.dtype)) for place, tensor in enumerate(example)]
     machine = [torch.__version__, platform.system(), dict(torch.cpu.get_capabilities())]
     key = fingerprint.of_values(repr(structure), names, code_of(structure), shapes, machine)
-    if key in _failed:
-        return step
     path = cache_folder() / f"{key}.pt2"
+    if path in _failed:
+        return None
     try:
-        if not path.exists():
+        if not _is_intact(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
-                if not path.exists():
-                    logger.warning(
-                        "Compiling a training step of %s, once for these settings.", type(structure).__name__
-                    )
-                    _build(step, example, tables, path)
-        # The public loader would import the whole compiler, which takes longer than many runs.
+                if not _build_once(partial(_build, step, example, tables), path, type(structure).__name__):
+                    return None
+        # The public loader would import the whole compiler, which takes longer than many runs. This one is private, so
+        # pyproject.toml admits only the versions of PyTorch that it was tested with.
         return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1).run
     except Exception as error:
-        _failed.add(key)
+        _failed.add(path)
         logger.warning("Training without compilation, which is slower. %s: %s", path, str(error).partition("\n")[0])
-        return step
+        return None
+
+
+def _is_intact(path: Path) -> bool:
+    """Whether the file matches the checksum beside it. Damaged native code could crash the process that loads it."""
+    try:
+        return path.with_suffix(".sha256").read_bytes() == _checksum(path)
+    except FileNotFoundError:
+        return False
+
+
+def _checksum(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
+
+
+def _build_once(build: Callable[[Path], None], path: Path, name: str) -> bool:
+    """With the lock held: False if another worker of this program has already failed. A later program tries again."""
+    if _is_intact(path):
+        return True
+    attempt = path.with_suffix(".failed")
+    program = psutil.Process((multiprocessing.parent_process() or multiprocessing.current_process()).pid)
+    identity = f"{program.pid} {program.create_time()}".encode()
+    if attempt.exists() and attempt.read_bytes() == identity:
+        return False
+    reason = "because its cached file is damaged" if path.exists() else "once for these settings"
+    logger.warning("Compiling a training step of %s, %s.", name, reason)
+    try:
+        build(path)
+        with atomically(path.with_suffix(".sha256")) as draft:
+            draft.write_bytes(_checksum(path))
+    except Exception:
+        attempt.write_bytes(identity)
+        raise
+    return True
 
 
 def _build(step: Step, example: list[Tensor], tables: list[int], path: Path) -> None:

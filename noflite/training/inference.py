@@ -21,10 +21,10 @@ def evaluate(
     prepare: Callable[[Matrix], Matrix] = dense,
     rows: int = 1024,
     dtype: type = np.float64,
-    device: str = "cpu",
 ) -> Array:
-    """One member's weights, as a stack of one, on so many rows at a time."""
-    stacked = {name: torch.from_numpy(weight[None].astype(dtype)).to(device) for name, weight in weights.items()}
+    """One member's weights, as a stack of one, on so many rows at a time. It runs on the CPU, wherever they trained."""
+    stacked = {name: torch.from_numpy(weight[None].astype(dtype)) for name, weight in weights.items()}
     blocks = (dense(prepare(x[start : start + rows])) for start in range(0, x.shape[0], rows))
-    inputs = (torch.from_numpy(block.astype(dtype)).to(device).T[None, None] for block in blocks)
-    return np.concatenate([network(stacked, block).cpu().numpy() for block in inputs])
+    inputs = (torch.from_numpy(block.astype(dtype)).T[None, None] for block in blocks)
+    with torch.autocast("cpu", enabled=False):
+        return np.concatenate([network(stacked, block).numpy() for block in inputs])

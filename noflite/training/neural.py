@@ -8,13 +8,15 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.errors import Diverged
-from noflite.estimator import Estimator
+from noflite.estimator import Estimator, recording_error
 from noflite.observed import Observed
-from noflite.rules import RATE, SIZE, SWITCH, Rule
+from noflite.parallel import cores
+from noflite.rules import N_JOBS, RATE, SIZE, SWITCH, Rule
 from noflite.scaling import Scaling
 from noflite.training.batches import covariate_tables
 from noflite.training.inference import Network, evaluate
 from noflite.training.learner import Learner, Member
+from noflite.training.stack import Weights
 from noflite.training.trainer import resolve_device, stack_size, train
 
 
@@ -25,7 +27,9 @@ class NeuralEstimator(Estimator):
         "steps": SIZE,
         "compile": SWITCH,
         "standardize": SWITCH,
+        "n_jobs": N_JOBS,
     }
+    single_threaded = True
     shares_members: ClassVar[bool] = False
     lr: float
     batch_size: int
@@ -53,20 +57,34 @@ class NeuralEstimator(Estimator):
 
     @classmethod
     def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        members = []
-        for estimator, table in zip(estimators, tables, strict=True):
-            estimator.scaling_ = estimator._scaling(table)
-            members.append(estimator._member(table, estimator.scaling_, estimator.seed_))
-        errors: list[Exception | None] = []
-        trained = train(members, [estimator.curves_ for estimator in estimators])
-        for estimator, member, result in zip(estimators, members, trained, strict=True):
-            errors.append(result if isinstance(result, Diverged) else None)
-            if not isinstance(result, Diverged):
-                estimator.learner_, estimator.settings_, estimator.weights_ = member.learner, member.settings, result
+        errors: list[Exception | None] = [None] * len(estimators)
+        members = {}
+        for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
+            with recording_error(errors, index):
+                estimator.scaling_ = estimator._scaling(table)
+                members[index] = estimator._member(table, estimator.scaling_, estimator.seed_)
+        for index, weights in cls._train(estimators, members, errors).items():
+            estimator, member = estimators[index], members[index]
+            estimator.learner_, estimator.settings_, estimator.weights_ = member.learner, member.settings, weights
         return errors
 
+    @classmethod
+    def _train(
+        cls, estimators: Sequence[Self], members: Mapping[int, Member], errors: list[Exception | None]
+    ) -> dict[int, Weights]:
+        """Train members, keyed by their estimators' places. One that diverges goes into `errors` and has no weights."""
+        n_jobs = min((cores(estimators[index].n_jobs) for index in members), default=1)
+        results = train(list(members.values()), [estimators[index].curves_ for index in members], n_jobs)
+        trained = {}
+        for index, result in zip(members, results, strict=True):
+            if isinstance(result, Diverged):
+                errors[index] = result
+            else:
+                trained[index] = result
+        return trained
+
     def fits_at_once(self, table: Observed, count: int) -> int:
-        return stack_size(self._member(table, self._scaling(table), 0), count)
+        return stack_size(self._member(table, self._scaling(table), 0), count, self.n_jobs)
 
     def _member(self, table: Observed, scaling: Scaling, seed: int) -> Member:
         scaled = scaling.table(table.controls_first())
@@ -87,9 +105,7 @@ class NeuralEstimator(Estimator):
         )
 
     def _predict(self, network: Network, x: Matrix, rows: int = 1024, dtype: type = np.float64) -> Array:
-        """On the GPU if there is one, unless the model is for the CPU. So a saved model runs anywhere."""
-        device = resolve_device("cpu" if self.device == "cpu" else "auto")
-        return evaluate(network, self.weights_, x, self.scaling_.covariates, rows, dtype, device)
+        return evaluate(network, self.weights_, x, self.scaling_.covariates, rows, dtype)
 
     scaling_: Scaling
     weights_: dict[str, Array]

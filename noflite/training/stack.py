@@ -1,7 +1,9 @@
 """Members of one kind, trained as one: a leading axis on every weight and setting, and their tables end to end."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -44,6 +46,7 @@ class Stack:
         for name, weight in first.learner.layout().items():
             self.groups.setdefault(name.partition(".")[0], {})[name] = weight
 
+        self.compiled_steps: dict[tuple[int, int], Step] = {}
         self.curves: list[list[Curve]] = [[] for _ in members]
         self.finite = np.ones(len(members), bool)
         totals = (_changed_by(update)[0] for stage in first.learner.stages() for update in stage)
@@ -60,6 +63,26 @@ class Stack:
         for name, table in first.tables.items():
             parts = [owner.tables[name] for owner in owners.values()]
             self.state[name] = self._tensor(np.ascontiguousarray(np.concatenate(parts, dtype=_narrow(table))))
+
+    def compile(self) -> bool:
+        """Load or build the native step of every update, for `train` to use.
+
+        Returns
+        -------
+        bool
+            False if one of them can't be built.
+        """
+        tables = [list(self.state).index(name) for name in self.first.tables]
+        for number, stage in enumerate(self.first.learner.stages()):
+            for index, update in enumerate(stage):
+                draws = self._inputs(update, 0, 1, deepcopy(self.rngs))[0]
+                example = [*self.state.values(), *draws]
+                names = [number, index, *self.state]
+                step = compiled(partial(self._step, update), example, tables, self.first.learner, names)
+                if step is None:
+                    return False
+                self.compiled_steps[number, index] = step
+        return True
 
     def train(self) -> list[Weights | Diverged]:
         stages = self.first.learner.stages()
@@ -88,6 +111,7 @@ class Stack:
     def _run(self, stage: Sequence[Update], steps: list[Step], block: list[list[list[Tensor]]]) -> None:
         names, state = list(self.state), list(self.state.values())
         places = [[names.index(name) for name in _changed_by(update)] for update in stage]
+        was_flushing = sys.float_info.min / 2 == 0  # PyTorch has no call that reads this setting
         torch.set_flush_denormal(True)  # penalised weights decay into the denormal range, where arithmetic is slow
         try:
             for turn in range(len(block[0]) // stage[0].repeats):
@@ -96,7 +120,7 @@ class Stack:
                         for place, tensor in zip(changed, step(state + call), strict=True):
                             state[place] = tensor
         finally:
-            torch.set_flush_denormal(False)
+            torch.set_flush_denormal(was_flushing)
         self.state = dict(zip(names, state, strict=True))
 
     def _blocks(self, stage: Sequence[Update]) -> Iterator[tuple[int, list[list[list[Tensor]]]]]:
@@ -108,13 +132,13 @@ class Stack:
         length = int(np.clip(_DRAWS_IN_A_BLOCK // max(size, 1), 10, 250))
         for start in range(0, self.first.steps, length):
             stop = min(start + length, self.first.steps)
-            yield stop, [self._inputs(update, start, stop) for update in stage]
+            yield stop, [self._inputs(update, start, stop, self.rngs) for update in stage]
 
-    def _inputs(self, update: Update, start: int, stop: int) -> list[list[Tensor]]:
+    def _inputs(self, update: Update, start: int, stop: int, rngs: Sequence[np.random.Generator]) -> list[list[Tensor]]:
         calls = np.arange(start * update.repeats, stop * update.repeats)
         arrays = [clock(calls, self.first.steps * update.repeats)]
         for draw in update.draws.values():
-            streams = zip(self.rngs, self.members, self.first_rows, strict=True)
+            streams = zip(rngs, self.members, self.first_rows, strict=True)
             arrays.append(np.stack([draw.block(rng, len(calls), own.arm_sizes, row) for rng, own, row in streams], 1))
         return [list(call) for call in zip(*(self._tensor(array).unbind() for array in arrays), strict=True)]
 
@@ -123,12 +147,7 @@ class Stack:
         if self.first.device == "cuda":
             changed = [list(self.state).index(name) for name in _changed_by(stage[index])]
             return graphed(step, list(self.state.values()), example, changed)
-        if not self.first.compile:
-            return step
-        tables = [list(self.state).index(name) for name in self.first.tables]
-        return compiled(
-            step, [*self.state.values(), *example], tables, self.first.learner, [number, index, *self.state]
-        )
+        return self.compiled_steps.get((number, index), step)
 
     def _step(self, update: Update, inputs: list[Tensor]) -> list[Tensor]:
         """One gradient step, as a pure function of tensors so that it can be traced."""

@@ -21,16 +21,41 @@ _STEPS_WORTH_COMPILING = 1000
 _COMPILED_WORK = 5_000_000
 _EAGER_WORK = 25_000_000
 _MEMORY_PER_PROCESS = 1 << 30
+_MOST_ON_A_GPU = 32  # a job is stored after each stack, so this is the most that an interruption loses
 
 
 def resolve_device(device: str) -> str:
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if device not in ("cpu", "cuda"):
+    """Name the device to train on.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "cuda"}
+        "auto" is the CPU, because the CUDA path hasn't been checked on a GPU. Only "cuda" touches CUDA.
+
+    Returns
+    -------
+    {"cpu", "cuda"}
+
+    Raises
+    ------
+    InputError
+        If the name is unknown, or is "cuda" where PyTorch can't compute on a GPU.
+    """
+    if device in ("auto", "cpu"):
+        return "cpu"
+    if device != "cuda":
         raise InputError(f"device must be auto, cpu or cuda, not {device!r}.")
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is cuda, but PyTorch finds no GPU here. Use auto or cpu.")
-    return device
+    if not torch.cuda.is_available():
+        cause = "there is no card, or its driver is too old" if torch.backends.cuda.is_built() else "it is a CPU build"
+        raise InputError(f"device is cuda, but PyTorch {torch.__version__} finds no GPU: {cause}. Use auto or cpu.")
+    try:
+        torch.ones(1, device="cuda").item()  # a card that this build has no kernels for still counts as available
+    except Exception as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"device is cuda, but PyTorch {torch.__version__} can't use this GPU: {cause}. Use auto or cpu."
+        ) from error
+    return "cuda"
 
 
 def workers_on(device: str, n_jobs: int | None = None) -> int:
@@ -38,10 +63,24 @@ def workers_on(device: str, n_jobs: int | None = None) -> int:
     return cores(n_jobs) if device == "cpu" else 1
 
 
-def train(members: Sequence[Member], curves: Sequence[list[Curve]] | None = None) -> list[Weights | Diverged]:
-    """Each member's weights. They depend on that member alone, whatever shares its stack.
+def train(
+    members: Sequence[Member], curves: Sequence[list[Curve]] | None = None, n_jobs: int | None = None
+) -> list[Weights | Diverged]:
+    """Train networks. Each one's weights depend on that member alone, whatever shares its stack.
 
-    Each member's training curves are added to its list in `curves`.
+    Parameters
+    ----------
+    members : sequence of Member
+        The networks, with their rows, settings and seeds.
+    curves : sequence of list of Curve, optional
+        One list for each member, to which its training curves are added.
+    n_jobs : int, optional
+        The most processes to use. By default one for each core.
+
+    Returns
+    -------
+    list of dict or Diverged
+        Each member's weights by name, or its failure.
     """
     members = [replace(member, compile=_compiles(member)) for member in members]
     paths = [sharing.path_of(member) for member in members]
@@ -54,11 +93,12 @@ def train(members: Sequence[Member], curves: Sequence[list[Curve]] | None = None
             kinds.setdefault(member.kind, []).append(index)
     stacks, work = [], []
     for indices in kinds.values():
-        size = stack_size(max((members[index] for index in indices), key=lambda one: sum(one.arm_sizes)), len(indices))
+        largest = max((members[index] for index in indices), key=lambda one: sum(one.arm_sizes))
+        size = stack_size(largest, len(indices), n_jobs)
         for start in range(0, len(indices), size):
             stacks.append(indices[start : start + size])
             work.append(([members[index] for index in stacks[-1]], size))
-    workers = min((workers_on(member.device) for member in members), default=1)
+    workers = min((workers_on(member.device, n_jobs) for member in members), default=1)
     trained = spread(_train, work, "Training", workers=workers)
     for index, (weights, own) in zip(chain(*stacks), chain(*trained), strict=True):
         results[index] = weights
@@ -69,10 +109,22 @@ def train(members: Sequence[Member], curves: Sequence[list[Curve]] | None = None
     return [results[index] for index in range(len(members))]
 
 
-def stack_size(member: Member, count: int) -> int:
-    """How many of `count` such members to train as one.
+def stack_size(member: Member, count: int, n_jobs: int | None = None) -> int:
+    """Choose how many members to train as one stack, within the memory of the host and of the GPU.
 
-    A compiled stack always has the same size, so one build serves any count.
+    Parameters
+    ----------
+    member : Member
+        The largest of the members.
+    count : int
+        How many there are.
+    n_jobs : int, optional
+        The most processes that will share them. By default one for each core.
+
+    Returns
+    -------
+    int
+        A compiled stack always has the same size, so one build serves any count.
     """
     layout = member.learner.layout().values()
     weights = sum(math.prod(weight.shape) for weight in layout)
@@ -81,13 +133,14 @@ def stack_size(member: Member, count: int) -> int:
     bytes_each = 4 * (8 * weights + 4 * activations + tables) + (1 << 20)
     work = weights * member.learner.batch_size
     if member.device == "cuda":
-        most = torch.cuda.mem_get_info()[0] // (2 * bytes_each)
+        memory = min(_MEMORY_PER_PROCESS, psutil.virtual_memory().total // 8, torch.cuda.mem_get_info()[0] // 2)
+        most = min(memory // bytes_each, _MOST_ON_A_GPU)
     else:
         memory = min(_MEMORY_PER_PROCESS, psutil.virtual_memory().total // (4 * psutil.cpu_count()))
         most = min(memory // bytes_each, (_COMPILED_WORK if _compiles(member) else _EAGER_WORK) // work)
     if _compiles(member):
         return next(size for size in (10, 5, 2, 1) if size <= max(most, 1))
-    workers = workers_on(member.device)
+    workers = workers_on(member.device, n_jobs)
     return math.ceil(count / (workers * math.ceil(count / (workers * max(most, 1)))))
 
 
@@ -97,5 +150,13 @@ def _compiles(member: Member) -> bool:
 
 def _train(work: tuple[list[Member], int]) -> list[tuple[Weights | Diverged, list[Curve]]]:
     members, size = work
-    stack = Stack(members + members[-1:] * (size - len(members)) * members[0].compile)
+    stack = _compiled_stack(members, size) if members[0].compile else None
+    if stack is None:
+        stack = Stack(members)
     return list(zip(stack.train(), stack.curves, strict=True))[: len(members)]
+
+
+def _compiled_stack(members: list[Member], size: int) -> Stack | None:
+    """Padded to the size that is built, by repeating the last member. None if it can't be compiled."""
+    stack = Stack(members + [members[-1]] * (size - len(members)))
+    return stack if stack.compile() else None

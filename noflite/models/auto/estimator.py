@@ -15,7 +15,7 @@ from noflite.models.auto.links import fit_link
 from noflite.models.auto.noise import Noise
 from noflite.models.auto.population import NETWORKS, fit_population
 from noflite.observed import Observed
-from noflite.rules import RATE, Rule
+from noflite.rules import N_JOBS, RATE, Rule
 from noflite.training.trainer import resolve_device
 
 INGREDIENTS = (*NETWORKS, "pursuit", "products", "flows", "uneven_noise", "widening")
@@ -27,8 +27,20 @@ class AutoNoflite(Estimator):
     """NOFLITE with nothing to tune. It learns from factual rows alone, each scored by models that never saw it.
 
     A population of networks and sparse regressions is cross-validated and blended into each arm's mean. Small NOFLITEs
-    then learn the law of the blend's held-out residuals. `effort` scales the training, and so the time. `without`
-    leaves out named ingredients, for ablations.
+    then learn the law of the blend's held-out residuals.
+
+    Parameters
+    ----------
+    effort : float, default=1.0
+        Scales the training, and so the time.
+    without : sequence of str, default=()
+        Ingredients to leave out, for ablations.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where the networks train. "auto" is the CPU.
+    n_jobs : int, optional
+        The most processes to fit with. None and -1 mean one for each core. The results don't depend on it.
+    random_state : int, optional
+        Seeds the folds, the training and the draws.
     """
 
     rules: ClassVar[dict[str, Rule]] = {
@@ -37,15 +49,25 @@ class AutoNoflite(Estimator):
             f"a list of some of {', '.join(INGREDIENTS)}",
             lambda value: isinstance(value, list | tuple) and set(value) <= set(INGREDIENTS),
         ),
+        "n_jobs": N_JOBS,
     }
+    single_threaded = True
+    prediction_settings = ("without",)  # for "widening"
     _trims_members = False  # a model saved in format 1 or 2 trims whole folds only
 
     def __init__(
-        self, *, effort: float = 1.0, without: Sequence[str] = (), device: str = "auto", random_state: int | None = None
+        self,
+        *,
+        effort: float = 1.0,
+        without: Sequence[str] = (),
+        device: str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | None = None,
     ) -> None:
         self.effort = effort
         self.without = without
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _fit(self, table: Observed) -> None:
@@ -64,6 +86,7 @@ class AutoNoflite(Estimator):
             self.effort,
             self.seed_,
             device,
+            self.n_jobs,
             self.curves_,
         )
         factual = np.arange(len(table)), t.astype(int)
@@ -73,7 +96,8 @@ class AutoNoflite(Estimator):
         doubt = self._doubt(features, disagreement)[factual]
         self.link_ = fit_link(table.y, t, mean[factual], doubt)
         bounds, steps = self.link_.bounds(table.y, t, mean[factual], doubt), max(10, round(400 * self.effort))
-        self.noise_ = Noise.fit(np.hstack([features, mean]), t, bounds, self.without, steps, self.seed_, device)
+        inputs = np.hstack([features, mean])
+        self.noise_ = Noise.fit(inputs, t, bounds, self.without, steps, self.seed_, device, self.n_jobs)
 
     def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
         features = self.features_(x)

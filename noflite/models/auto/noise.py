@@ -83,7 +83,15 @@ class Noise:
 
     @classmethod
     def fit(
-        cls, x: Array, t: Array, bounds: Array, without: Sequence[str], steps: int, seed: int, device: str
+        cls,
+        x: Array,
+        t: Array,
+        bounds: Array,
+        without: Sequence[str],
+        steps: int,
+        seed: int,
+        device: str,
+        n_jobs: int | None,
     ) -> Noise:
         """`bounds` is (rows, 2): the interval that holds each row's value, or that value twice. Rows are shuffled."""
         order = np.argsort(t, kind="stable")
@@ -105,7 +113,7 @@ class Noise:
                 members.append(
                     Member(network, steps, seed + len(members), tuple(sizes.tolist()), tables, settings, device)
                 )
-        trained = train(members)
+        trained = train(members, n_jobs=n_jobs)
 
         best, best_score = cls(None, {}, box), -np.inf
         if not censored:

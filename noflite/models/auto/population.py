@@ -65,6 +65,7 @@ def fit_population(
     effort: float,
     seed: int,
     device: str,
+    n_jobs: int | None,
     curves: list[Curve],
 ) -> tuple[Population, Array]:
     """With each row's held-out means, (members, rows, arms). The outcome must be standardised."""
@@ -88,14 +89,14 @@ def fit_population(
 
     designs = [design for name, group in NETWORKS.items() if name not in without for design in group]
     steps = max(10, round(600 * effort * np.clip(len(table) / 2000, 1, 25) ** 0.5))
-    stacks, most = _train(designs, tables, steps, seed, device, curves), round(100 * effort**0.5)
+    stacks, most = _train(designs, tables, steps, seed, device, n_jobs, curves), round(100 * effort**0.5)
     pursuits = []
     if "pursuit" not in without:
-        pursuits = spread(partial(Pursuit.fit, most_terms=most), tables, "Searching", workers=cores())
+        pursuits = spread(partial(Pursuit.fit, most_terms=most), tables, "Searching", workers=cores(n_jobs))
     population = replace(nobody, stacks=stacks, pursuits=pursuits)
     means = [unseen(population)] if stacks or pursuits else []
     if "products" not in without and not (pursuits and _pursuit_share(means[0], table) < _WORTH_PRODUCTS):
-        products = spread(partial(Products.fit, most_weights=most), tables, "Refining", workers=cores())
+        products = spread(partial(Products.fit, most_weights=most), tables, "Refining", workers=cores(n_jobs))
         population = replace(population, products=products)
         means.append(unseen(replace(nobody, products=products)))
     if not means:
@@ -108,12 +109,18 @@ def _pursuit_share(means: Array, table: Observed) -> float:
 
 
 def _train(
-    designs: list[Design], tables: list[Observed], steps: int, seed: int, device: str, curves: list[Curve]
+    designs: list[Design],
+    tables: list[Observed],
+    steps: int,
+    seed: int,
+    device: str,
+    n_jobs: int | None,
+    curves: list[Curve],
 ) -> list[tuple[MeanNetwork, Weights]]:
     """A network that diverges in any fold is left out of all."""
     pairs = [(design, part) for design in designs for part in tables]
     members = [design.member(part, steps, seed + index, device) for index, (design, part) in enumerate(pairs)]
-    trained = train(members, [curves] * len(members))
+    trained = train(members, [curves] * len(members), n_jobs)
     by_shape: dict[tuple[int, int], list[list[Any]]] = {}
     for index, design in enumerate(designs):
         fits = trained[index * len(tables) :][: len(tables)]

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.errors import Diverged
+from noflite.estimator import recording_error
 from noflite.models.infs.correction import EDGES, one_step
 from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.nuisance import FirstStage
@@ -14,7 +14,7 @@ from noflite.models.infs.target import TargetFlows
 from noflite.observed import Observed
 from noflite.rules import RATE, SIZE, SWITCH, WEIGHT, Rule
 from noflite.training.learner import Member
-from noflite.training.trainer import resolve_device, train
+from noflite.training.trainer import resolve_device
 
 
 class INFs(FirstStage):
@@ -51,6 +51,7 @@ class INFs(FirstStage):
         target_steps: int = 4000,
         compile: bool = False,
         device: str = "auto",
+        n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
         self.correction = correction
@@ -70,6 +71,7 @@ class INFs(FirstStage):
         self.target_steps = target_steps
         self.compile = compile
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _head(self) -> SplineHead:
@@ -81,14 +83,15 @@ class INFs(FirstStage):
     @classmethod
     def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
         errors = super()._fit_many(estimators, tables)
-        members = {i: estimators[i]._target(tables[i]) for i, error in enumerate(errors) if error is None}
-        trained = train(list(members.values()), [estimators[index].curves_ for index in members])
-        for (index, member), weights in zip(members.items(), trained, strict=True):
-            if isinstance(weights, Diverged):
-                errors[index] = weights
-            else:
-                model = estimators[index]
-                laws = model._target_flows().laws(weights, np.asarray(member.settings["box"]))
+        members = {}
+        for index, (model, table) in enumerate(zip(estimators, tables, strict=True)):
+            if errors[index] is None:
+                with recording_error(errors, index):
+                    members[index] = model._target(table)
+        for index, weights in cls._train(estimators, members, errors).items():
+            model = estimators[index]
+            with recording_error(errors, index):
+                laws = model._target_flows().laws(weights, np.asarray(members[index].settings["box"]))
                 laws = laws.rescaled(model.scaling_.y_shift, model.scaling_.y_scale)
                 model.populations_ = laws[0], laws[1]
         return errors
