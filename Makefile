@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup quick reproduce extended report bench test
+.PHONY: setup quick reproduce extended report bench gpu-check test
 
 setup: .venv/.ready
 
@@ -34,6 +34,9 @@ bench: .venv/.peers
 	$(BIN)/python scripts/bench.py
 	$(BIN)/python scripts/bench_models.py
 	$(BIN)/python scripts/bench_analyst.py
+
+gpu-check: setup
+	$(BIN)/python scripts/gpu_check.py
 
 test: setup
 	$(BIN)/ruff check .
