@@ -12,7 +12,8 @@ defaults:
 
 replications: all # or a count, or a list such as [3,7]
 seed: 0
-device: auto # or cpu, or cuda
+device: auto # which is the CPU; cuda uses a GPU
+n_jobs: null # the most processes to use; null is one for each core
 out: runs/default
 stage: test # or tune, which scores held-out training rows and never reads a test row
 grid: null # such as {lr:[0.01,0.001],l2:[0,0.01]}: the model's settings, run as one stacked job

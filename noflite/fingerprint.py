@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib import import_module, metadata
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
@@ -15,13 +16,54 @@ from noflite.arrays import Array
 
 _LENGTH = 20
 
+# These read, write, display and schedule. No score passes through them, so noflite's imports of them aren't followed.
+_PLUMBING = (
+    "noflite.cli",
+    "noflite.datasets.fetching",
+    "noflite.errors",
+    "noflite.files",
+    "noflite.fingerprint",
+    "noflite.inputs",
+    "noflite.io",
+    "noflite.parallel",
+    "noflite.progress",
+    "noflite.report",
+    "noflite.saving",
+    "noflite.study",
+)
+# Every estimator has the overlap check, but no benchmark calls it.
+_UNUSED_BY = {"noflite.estimator": ("noflite.overlap",)}
+
+_CORE_LIBRARIES = ("numpy", "scipy", "sklearn", "torch")
+_NOT_NUMERICAL = frozenset(
+    {
+        "filelock",
+        "hydra",
+        "joblib",
+        "matplotlib",
+        "omegaconf",
+        "packaging",
+        "platformdirs",
+        "psutil",
+        "rich",
+        "safetensors",
+        "threadpoolctl",
+        "tqdm",
+        "typing_extensions",
+        "wandb",
+        "yaml",
+    }
+)
+_IGNORED_FIELDS = frozenset({"ctx", "kind", "type_comment", "type_ignores"})
+
 
 def of_values(*values: object) -> str:
-    """Of anything that JSON can hold."""
+    """Checksum anything that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:_LENGTH]
 
 
 def of_arrays(arrays: Iterable[Array]) -> str:
+    """Checksum the types, shapes and contents of arrays."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(f"{array.dtype.str}{array.shape}".encode())
@@ -31,57 +73,193 @@ def of_arrays(arrays: Iterable[Array]) -> str:
 
 @cache
 def of_code(module: str) -> str:
-    """Of a module's source and of all that it imports, however indirectly, other than third-party libraries."""
-    own = {"noflite", module.partition(".")[0]}
-    sources: dict[str, str] = {}
+    """Checksum a module's code, and that of all that it imports, however indirectly.
+
+    Parameters
+    ----------
+    module : str
+        The module's full name.
+
+    Returns
+    -------
+    str
+        A key that is the same on every supported Python. It ignores comments, docstrings, formatting, `__version__`,
+        third-party libraries, and the parts of noflite that only read, write, display or schedule.
+    """
+    return of_values(_follow_imports(module)[0])
+
+
+def libraries(module: str) -> dict[str, str | None]:
+    """Find the versions of the numerical libraries that a module imports, however indirectly.
+
+    Parameters
+    ----------
+    module : str
+        The module's full name. If it is itself part of a library, that library is the only one found.
+
+    Returns
+    -------
+    dict
+        Each library's version without a local tag such as ``+cpu``, or None if it isn't installed.
+    """
+    names = {_top(module)} if is_library(module) else _follow_imports(module)[1]
+    return {name: _version(name) for name in sorted(names - _NOT_NUMERICAL - sys.stdlib_module_names)}
+
+
+def is_library(module: str) -> bool:
+    """Tell whether a module is part of Python or of an installed package other than noflite."""
+    top = _top(module)
+    if top == "noflite":
+        return False
+    return top in sys.stdlib_module_names or bool({"site-packages", "dist-packages"} & set(_location(top).parts))
+
+
+def _top(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _follow_imports(module: str) -> tuple[dict[str, str], set[str]]:
+    """Give the checksum of each module that is reached, and the names of the libraries where the search stopped."""
+    checksums: dict[str, str] = {}
+    stops: set[str] = set()
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name not in sources and (path := _source(name, own)):
-            sources[name], imported = _read(name, path)
-            waiting.extend(imported)
-    return of_values(sources)
+        if name in checksums or name == "noflite":  # which only lists the public names
+            continue
+        if _top(name) != _top(module) and is_library(name):
+            stops.add(_top(name))
+        elif (path := _location(name)).is_file():
+            checksums[name], imported = _read(name, path)
+            waiting += [other for other in imported if _can_change_scores(name, other)]
+    return checksums, stops
 
 
-def _source(module: str, own: set[str]) -> Path | None:
-    top = module.partition(".")[0]
-    if top in sys.stdlib_module_names or (top not in own and "-packages" in (_origin(top) or "")):
-        return None
-    origin = _origin(module)
-    return Path(origin) if origin and origin.endswith(".py") else None
+def _can_change_scores(importer: str, imported: str) -> bool:
+    if _top(importer) != "noflite" or _within(importer, _PLUMBING):  # a user's code may compute with any of it
+        return True
+    return not _within(imported, _PLUMBING + _UNUSED_BY.get(importer, ()))
+
+
+def _within(module: str, packages: tuple[str, ...]) -> bool:
+    return any(module == package or module.startswith(f"{package}.") for package in packages)
 
 
 @cache
-def _origin(module: str) -> str | None:
-    if module in sys.modules:
-        return getattr(sys.modules[module], "__file__", None)
+def _location(module: str) -> Path:
+    """Give a module's file, a namespace package's folder, or an empty path for a name that is no module."""
+    if file := getattr(sys.modules.get(module), "__file__", None):
+        return Path(file)
     try:
         spec = find_spec(module)
-    except ImportError:  # the name is a class or function inside a module
-        return None
-    return spec.origin if spec else None
+    except (ImportError, ValueError):  # the name is a class or function inside a module
+        return Path()
+    if spec is None:
+        return Path()
+    return Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
+
+
+def _version(library: str) -> str | None:
+    if library in _CORE_LIBRARIES:
+        version = str(import_module(library).__version__)
+    else:  # importing an optional library can take seconds
+        try:
+            version = metadata.version(library)
+        except metadata.PackageNotFoundError:
+            distributions = _distributions().get(library)
+            if not distributions:
+                return None
+            version = metadata.version(min(distributions))
+    return version.partition("+")[0]
+
+
+_distributions = cache(metadata.packages_distributions)
 
 
 @cache
 def _read(module: str, path: Path) -> tuple[str, list[str]]:
-    text = path.read_text(encoding="utf-8")
+    """Give the checksum of one module's code, and the names that it imports."""
+    source = path.read_bytes()
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # a compiled extension, or a broken file whose import will say so
+        return hashlib.sha256(source).hexdigest(), []
+    nodes: list[ast.AST] = []
+    checksum = of_values(_canonical(tree, nodes))
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-    # The top package only lists the public names; following it would tie every model to every other.
-    imported = [] if module == "noflite" else list(_imports(ast.parse(text).body, package))
-    return of_values(text), imported
+    return checksum, [_home(name) for name in _imports(nodes, package)]
 
 
-def _imports(statements: list[ast.stmt], package: str) -> Iterator[str]:
-    for node in statements:
+def _canonical(node: object, visited: list[ast.AST]) -> str:
+    """Write a syntax tree as text, adding its nodes to `visited`.
+
+    Unlike `ast.dump`, this leaves out empty fields, which each new Python adds to.
+    """
+    if isinstance(node, list):
+        return f"[{','.join([_canonical(item, visited) for item in node if not _is_inert(item)])}]"
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    visited.append(node)
+    if isinstance(node, ast.JoinedStr):
+        return f"f({_canonical(_pieces(node), visited)})"
+    text = type(node).__name__
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if name not in _IGNORED_FIELDS and value is not None and value != []:
+            text += f" {name}={_canonical(value, visited)}"
+    return f"({text})"
+
+
+def _is_inert(node: object) -> bool:
+    """Tell whether a statement is a docstring, `pass`, the version number or a block for type checkers."""
+    if not isinstance(node, ast.stmt):
+        return False
+    match node:
+        case ast.Pass() | ast.Expr(value=ast.Constant()):
+            return True
+        case ast.Assign(targets=[ast.Name(id="__version__")]) | ast.AnnAssign(target=ast.Name(id="__version__")):
+            return True
+        case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"), orelse=[]):
+            return True
+    return False
+
+
+def _pieces(string: ast.JoinedStr) -> list[object]:
+    """Give an f-string's fields and the text between them, which Pythons divide differently."""
+    pieces: list[object] = [""]
+    for value in string.values:
+        if isinstance(value, ast.Constant):
+            pieces[-1] = f"{pieces[-1]}{value.value!s}"
+        else:
+            pieces += [value, ""]
+    return pieces
+
+
+def _imports(nodes: list[ast.AST], package: str) -> Iterator[str]:
+    """Give every name that may be an imported module."""
+    aliases_of_noflite = set()
+    for node in nodes:
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield alias.name
+                bound = alias.name if alias.asname else _top(alias.name)
+                yield bound
+                if bound == "noflite":
+                    aliases_of_noflite.add(alias.asname or bound)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             base = resolve_name("." * node.level + (node.module or ""), package)
             yield base
-            for alias in node.names:
-                yield f"{base}.{alias.name}"
-                if base == "noflite":
-                    yield getattr(getattr(sys.modules[base], alias.name, None), "__module__", base)
-        else:
-            for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-                yield from _imports(getattr(node, block, []), package)
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+    if aliases_of_noflite:
+        for node in nodes:
+            match node:
+                case ast.Attribute(value=ast.Name(id=name), attr=attribute) if name in aliases_of_noflite:
+                    yield f"noflite.{attribute}"
+
+
+def _home(name: str) -> str:
+    """Replace a public name such as `noflite.AutoNoflite` by the module that defines it."""
+    package, _, attribute = name.partition(".")
+    if package == "noflite" and attribute in sys.modules[package].__all__:
+        return getattr(sys.modules[package], attribute).__module__
+    return name

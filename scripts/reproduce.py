@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 
-from noflite.errors import DataUnavailable, NofliteError
+from noflite.errors import DataUnavailable, NofliteError, WriteFailed
 from noflite.harness.app import describe
 from noflite.harness.composing import compose
+from noflite.harness.overrides import in_quotes
 from noflite.harness.runner import run
 from noflite.models.auto.estimator import INGREDIENTS
 from noflite.report import write_report
@@ -89,11 +90,13 @@ def run_part(part: Part, folder: Path) -> int:
     failures = 0
     for overrides in part.jobs:
         try:
-            job = compose([*part.data.split(), *overrides.split(), f"out='{folder}'"])
+            job = compose([*part.data.split(), *overrides.split(), f"out={in_quotes(str(folder))}"])
             start, outcome = time.perf_counter(), run(job)
         except DataUnavailable as error:
             print(f"{error}\nSo {part.data} is marked as not run.", flush=True)
             return failures + (run_part(Part(part.stand_in, part.jobs), folder) if part.stand_in else 0)
+        except WriteFailed:  # every later job would fail alike
+            raise
         except NofliteError as error:
             print(f"{part.data} {overrides} failed. {error}", flush=True)
             failures += 1
@@ -142,5 +145,7 @@ def main(arguments: list[str]) -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main(sys.argv[1:]))
+    except (NofliteError, OSError) as error:
+        sys.exit(f"noflite: {error}")
     except KeyboardInterrupt:
         sys.exit("Interrupted. Finished work is kept, and the same command resumes.")

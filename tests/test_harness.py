@@ -1,5 +1,7 @@
+import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,16 +16,27 @@ import pytest
 import reproduce
 from noflite.baselines.constant import Constant
 from noflite.datasets.ihdp_sim import IHDPSim
+from sklearn.ensemble import RandomForestRegressor
 
 from noflite import fingerprint
 from noflite.cli import main
 from noflite.errors import InputError
+from noflite.harness import fitting
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.harness.store import Store
 from noflite.report.results import Results
 
 SMALL = ["dataset=ihdp_sim", "replications=3", "out=out"]
+TINY = [*SMALL, "model=oracle", "replications=1", "metrics.names=[sqrt_pehe]"]
+STORE_FILES = ("store.json", "plans/*", "scores/*/*/*")
+
+
+@pytest.fixture(scope="module")
+def small_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    run(compose([*TINY, f"out={folder}"]))
+    return folder
 
 
 def counts(*overrides):
@@ -78,7 +91,10 @@ def test_new_metrics_or_metric_code_need_no_refit(monkeypatch):
     assert set(scores().metric) == {"crps", "iou"}
     edit_code(monkeypatch, "questions")
     assert counts("model=constant", "metrics.names=[iou]") == (0, 0)
-    assert set(scores().metric) == {"iou"}
+    assert set(scores().query("model == 'constant'").metric) == {"crps", "iou"}
+    assert counts("model=constant", "metrics.names=[crps]") == (0, 0)
+    assert set(scores().model) == {"constant"}
+    assert "Superseded" in Results.read(Path("out")).notes[0]
 
 
 def test_changed_code_is_never_mixed_and_going_back_restores(monkeypatch):
@@ -86,20 +102,27 @@ def test_changed_code_is_never_mixed_and_going_back_restores(monkeypatch):
     original, before = scores(), stored()
     with monkeypatch.context() as patch:
         edit_code(patch, "constant")
-        assert counts("model=constant", "replications=1") == (1, 0)
-    assert set(scores().replication) == {0}
-    assert counts("model=constant") == (0, 3)
-    pd.testing.assert_frame_equal(scores(), original)
+        assert counts("model=constant", "replications=4") == (4, 0)
+    assert set(scores().replication) == {0, 1, 2, 3}
+    assert counts("model=constant", "replications=4") == (1, 3)
+    assert Results.read(Path("out")).runs[0].key == compose([*SMALL, "model=constant"]).recipe[:6]
+    with monkeypatch.context() as patch:
+        edit_code(patch, "constant")
+        assert counts("model=constant") == (0, 3)
+        assert Results.read(Path("out")).runs[0].key == compose([*SMALL, "model=constant"]).recipe[:6]
+    pd.testing.assert_frame_equal(scores().query("replication < 3"), original)
     assert before.items() <= stored().items()
 
 
-def test_changed_data_is_refitted_and_outdates_other_models(monkeypatch):
+def test_changed_data_is_refitted_and_sets_other_models_apart(monkeypatch):
     counts("model=constant")
     counts("model=oracle")
     load = IHDPSim.load
     monkeypatch.setattr(IHDPSim, "load", lambda self, number: load(self, number or 50))
     assert counts("model=constant") == (1, 2)
-    assert set(scores().query("model == 'oracle'").replication) == {1, 2}
+    constant, oracle = sorted(set(scores().model))
+    assert (constant, oracle[:18]) == ("constant", "oracle [other data")
+    assert list(scores().groupby("model").replication.nunique()) == [3, 3]
 
 
 @pytest.mark.parametrize("name", ["ihdp_sim", "edu_sim", "news_sim", "varied_sim"])
@@ -113,26 +136,13 @@ def test_another_processors_rounding_of_a_simulation_outdates_nothing(monkeypatc
     assert nudged.checksum() != data.checksum()
     monkeypatch.setattr(type(dataset), "load", lambda self, number: nudged)
     counts(*job, "model=oracle")
-    assert set(scores().model) == standing
-
-
-def test_a_fingerprint_follows_imports(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "mine.py").write_text("import numpy\ndef fit():\n    from helper import SIZE\n")
-    found = []
-    for size, other in ((1, 1), (1, 2), (2, 2)):
-        (tmp_path / "helper.py").write_text(f"SIZE = {size}")
-        (tmp_path / "other.py").write_text(f"SIZE = {other}")
-        fingerprint.of_code.cache_clear()
-        fingerprint._read.cache_clear()
-        found.append(fingerprint.of_code("mine"))
-    assert found[0] == found[1] != found[2]
+    assert {run.label for run in Results.read(Path("out")).runs if not run.apart} == standing
 
 
 def test_a_failed_fit_is_counted_and_tried_again(monkeypatch, capsys):
     fit, doomed = Constant._fit, IHDPSim().load(1).train.y[0]
     with monkeypatch.context() as patch:
-        patch.setattr("noflite.harness.runner.workers_on", lambda _: 1)
+        patch.setattr("noflite.harness.runner.workers_on", lambda *_: 1)
         patch.setattr(Constant, "_fit", lambda self, table: 1 / 0 if table.y[0] == doomed else fit(self, table))
         assert main(["run", *SMALL, "model=constant"]) == 1
     assert "replication 1 failed. ZeroDivisionError" in capsys.readouterr().out
@@ -178,6 +188,20 @@ def test_killed_and_concurrent_runs_lose_nothing():
         ("wandb.mode=on", "disabled, offline, online"),
         ("model=forest", "Could not find 'model/forest'"),
         ("model._target_=builtins.dict", "must have the methods fit"),
+        ("+rho=0.7", "no setting named 'rho'"),
+        ("+replication=2", "Did you mean replications?"),
+        ("replication=2", "Did you mean replications?"),
+        ("+metrics.draw=50", "Did you mean metrics.draws?"),
+        ("metrics.draw=50", "Did you mean metrics.draws?"),
+        ("+wandb.tags=[a]", "no setting named 'wandb.tags'"),
+        ("model.hiden=3", "no setting named 'model.hiden'"),
+        ("modle=constant", "Did you mean model?"),
+        ("~seed", "seed can't be removed"),
+        ("~dataset", "needs a data set and a model"),
+        ("metrics.names=crps", "must be a list"),
+        ("seed=${nothing}", "nothing"),
+        ("n_jobs=0", "n_jobs must be"),
+        ("+model.n_jobs=2", "Set n_jobs="),
         ("device=tpu", "auto, cpu or cuda"),
         ("metrics.names=[pehe]", "no metric named 'pehe'"),
         ("dataset=ihdp", "ihdp_npci_1-100.train.npz is missing"),
@@ -185,7 +209,9 @@ def test_killed_and_concurrent_runs_lose_nothing():
 )
 def test_bad_runs_are_refused_with_the_cause(override, message, capsys):
     assert main(["run", *SMALL, override]) == 1
-    assert message in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert message in printed
+    assert "use +" not in printed
 
 
 def test_a_newer_or_damaged_store_is_refused():
@@ -197,6 +223,101 @@ def test_a_newer_or_damaged_store_is_refused():
     Path("out/store.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="Upgrade"):
         scores()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        *((pattern, lambda _, whole=whole: whole) for pattern in STORE_FILES for whole in ([], {}, None, 3, [[1, 2]])),
+        ("store.json", lambda _: {"format": "1"}),
+        ("plans/*", lambda plan: plan | {"places": [1]}),
+        ("plans/*", lambda plan: plan | {"row": []}),
+        *(
+            ("scores/*/*/*", lambda batch, change=change: batch | change)
+            for change in (
+                {"config": []},
+                {"config": {"dataset": {}, "metrics": {"names": 3}}},
+                {"provenance": {"files": []}},
+                {"cells": {}},
+                {"seed": "0"},
+                {"stored": None},
+                {"surplus": 1},
+            )
+        ),
+        *(
+            ("scores/*/*/*", lambda batch, change=change: batch | {"cells": [batch["cells"][0] | change]})
+            for change in ({"values": {"crps": "1"}}, {"values": []}, {"details": {"calibration": [1]}}, {"made": 1})
+        ),
+    ],
+)
+def test_a_store_file_of_the_wrong_shape_is_named(pattern, damage, small_store, capsys):
+    shutil.copytree(small_store, "out")
+    path = next(Path("out").glob(pattern))
+    path.write_text(json.dumps(damage(json.loads(path.read_text()))))
+    assert main(["report", "out"]) == 1
+    assert f"{path} is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("folder", ["résultats", "run(1)", "my runs/it's [new]", "a=b", "007", "1e3", "null"])
+@pytest.mark.parametrize("flags", [[], ["-m"]], ids=["single", "multirun"])
+def test_any_name_will_do_for_the_folder(folder, flags):
+    assert main(["run", *flags, *TINY, f"out={folder}"]) == 0
+    assert [batch.model for batch in Store(folder).batches()] == ["oracle"]
+
+
+def test_hydras_own_ways_of_naming_folders_still_work():
+    assert main(["run", "-m", *TINY, "out=a,b"]) == main(["run", *TINY, "out='c,d'"]) == 0
+    assert main(["run", *TINY, "out=e,f"]) == main(["run", *TINY, "out=é${seed}", "wandb.group=été"]) == 0
+    assert {path.parent.name for path in Path().glob("*/store.json")} == {"a", "b", "c,d", "e,f", "é0"}
+
+
+def test_reproduce_takes_any_folder_and_says_what_it_sets_apart(capsys):
+    folder = Path("l'été (2)")
+    part = reproduce.Part(
+        "dataset=ihdp_sim", ["model=oracle replications=2", "model=oracle replications=1 metrics.draws=9"]
+    )
+    assert reproduce.run_part(part, folder) == 0
+    assert "will be set apart as oracle [9 draws" in capsys.readouterr().out
+    assert len(Results.read(folder).runs) == 2
+
+
+@pytest.mark.parametrize("command", [["run", *TINY], ["run", "-m", *TINY, "seed=1,2"], ["report", "out"]], ids=" ".join)
+@pytest.mark.parametrize("cause", [errno.ENOSPC, errno.EROFS])
+def test_a_refused_write_gives_one_line(command, cause, small_store, monkeypatch, capsys):
+    def refuse(*_):
+        raise OSError(cause, os.strerror(cause))
+
+    shutil.copytree(small_store, "out")
+    monkeypatch.setattr(os, "fsync", refuse)
+    assert main([*command, "dataset=edu_sim"] if command[0] == "run" else command) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("noflite: out")
+    assert os.strerror(cause) in line
+
+
+def test_a_sweep_that_cannot_start_writing_gives_one_line(capsys):
+    Path("out").touch()
+    assert main(["run", "-m", *TINY, "seed=0,1"]) == 1
+    assert capsys.readouterr().err == "noflite: out/sweeps can't be used: Not a directory.\n"
+
+
+def test_n_jobs_reaches_the_workers_and_the_estimator_but_no_key(monkeypatch):
+    asked = []
+    monkeypatch.setattr("noflite.harness.runner.workers_on", lambda *given: asked.append(given) or 1)
+    assert counts("model=constant", "n_jobs=3") == (3, 0)
+    assert counts("model=constant") == (0, 3)
+    assert asked == [("cpu", 3), ("cpu", None)]
+    assert {(batch.variant, "n_jobs" in batch.config) for batch in Store("out").batches()} == {("", False)}
+    forest = fitting.unfitted(RandomForestRegressor(), fitting.Seeds.of(0, fitting.Place(0)), "cpu", 3)
+    assert forest.n_jobs == 3
+
+
+def test_each_batch_is_stored_before_the_next_is_fitted(monkeypatch):
+    seen, fit = [], Constant._fit
+    monkeypatch.setattr(Constant, "fits_at_once", lambda *_: 2)
+    monkeypatch.setattr(Constant, "_fit", lambda self, table: seen.append(len(stored())) or fit(self, table))
+    counts("model=constant", "replications=5", "n_jobs=1")
+    assert seen == [0, 0, 1, 1, 2]
 
 
 def test_a_sweep_lands_in_one_store():
@@ -232,7 +353,7 @@ def test_reproduce_marks_missing_data_runs_the_stand_in_and_fails_last(monkeypat
     assert reproduce.main(["quick", "first"]) == 0
     assert "put it at" in capsys.readouterr().out
     assert "| sqrt_pehe | oracle | not run | 0.000 ± 0.000 (2) |" in Path("first/tables/table2.md").read_text()
-    monkeypatch.setattr("noflite.harness.runner.workers_on", lambda _: 1)
+    monkeypatch.setattr("noflite.harness.runner.workers_on", lambda *_: 1)
     monkeypatch.setattr(Constant, "_fit", lambda *_: 1 / 0)
     assert reproduce.main(["quick", "second", "--compare", "first"]) == 1
     verdicts = reproduce.comparison(Results.read(Path("second")), Results.read(Path("first"))).rows

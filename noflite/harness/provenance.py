@@ -8,6 +8,9 @@ import torch
 
 from noflite import __version__
 
+KEY_SCHEME = "syntax"
+"""Names the way in which code keys are made. Change it whenever the same code would get another key."""
+
 _LIBRARIES = ("torch", "numpy", "scipy", "sklearn", "hydra", "GPy", "stochtree")
 
 

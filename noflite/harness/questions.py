@@ -1,15 +1,21 @@
 """What a job can ask of a model: which laws answer it, and how they are scored."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from noflite.benchmark import Protocol, Replication, Truth
 from noflite.distributions import Law, average
 from noflite.errors import Unsupported
-from noflite.estimator import Estimator
+from noflite.harness import fitting
 from noflite.metrics import population, scores, validation
 from noflite.observed import Observed
+
+if TYPE_CHECKING:  # so that the code of models is no part of the key of the metrics
+    from noflite.estimator import Estimator
 
 Laws = tuple[Law, ...]
 Scored = tuple[dict[str, float], dict[str, Any]]
@@ -29,6 +35,8 @@ class Scoring:
 @dataclass(frozen=True)
 class Question(ABC):
     name: ClassVar[str]
+    metrics: ClassVar[Collection[str]]
+    """All that its answer can be scored by."""
     data: Replication
 
     @abstractmethod
@@ -46,10 +54,11 @@ class Individuals(Question):
     """The law of each test row's effect."""
 
     name = "effect"
+    metrics = scores.METRICS
     truth: Truth
 
     def answer(self, model: Estimator) -> Laws:
-        return (model.effect_distribution(self.data.test_x),)
+        return fitting.effects(model, self.data)
 
     def true_answer(self) -> Laws:
         return (self.truth.law,)
@@ -65,9 +74,10 @@ class Population(Question):
     """The law of each potential outcome over everyone."""
 
     name = "population"
+    metrics = population.METRICS
 
     def answer(self, model: Estimator) -> Laws:
-        return tuple(model.interventional_distribution(arm) for arm in (0, 1))
+        return fitting.populations(model)
 
     def true_answer(self) -> Laws:
         truth = self.data.train_truth
@@ -88,10 +98,11 @@ class Validation(Question):
     """The law of each held-out row's outcome, in the arm that it was in."""
 
     name = "validation"
+    metrics = (validation.METRIC,)
     held: Observed
 
     def answer(self, model: Estimator) -> Laws:
-        return tuple(model.outcome_distribution(self.held.x[self.held.t == arm], arm) for arm in (0, 1))
+        return fitting.factual_outcomes(model, self.held)
 
     def true_answer(self) -> Laws:
         raise Unsupported("The oracle has nothing to tune.")

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from noflite.benchmark import Replication
-from noflite.errors import DataUnavailable
+from noflite.errors import DataUnavailable, NofliteError, WriteFailed
 from noflite.estimator import Estimator
-from noflite.harness import provenance
-from noflite.harness.current import current
+from noflite.harness import failures, fitting, provenance
 from noflite.harness.job import Job, Place
+from noflite.harness.notices import changes_standing, notices
 from noflite.harness.predictions import Prediction, load_prediction
 from noflite.harness.questions import Question, questions
 from noflite.harness.store import Batch, Cell, Plan, now
+from noflite.metrics import validation
 from noflite.parallel import spread
 from noflite.training.sharing import sharing
 from noflite.training.stack import Curve
@@ -53,73 +54,135 @@ class _Task:
 
 @dataclass(frozen=True)
 class _Work:
+    """All that a worker needs. It pickles, and leans on no state of the process that made it."""
+
     jobs: Sequence[Job]
-    scored: dict[tuple[str, str], tuple[Batch, Cell]]
+    scored: dict[tuple[str, str], Cell]
     """Finished work in the store, by variant and score key."""
-    standing: set[tuple[str, str]]
-    """Those that a report would show now."""
 
     def __call__(self, wanted: list[tuple[Place, int]]) -> dict[int, Outcome]:
-        """For these places of these jobs, by job."""
-        data = {place: self.jobs[0].load(place) for place in dict(wanted)}
-        checksums = {place: loaded.checksum(self.jobs[0].dataset.decimals) for place, loaded in data.items()}
-        outcomes, tasks = {index: Outcome() for _, index in wanted}, []
+        """Fit, score and store these places of these jobs. The outcomes are by job."""
+        loaded = {place: _load(self.jobs[0], place) for place in dict(wanted)}
+        outcomes = {index: Outcome() for _, index in wanted}
+        new_cells: dict[int, list[Cell]] = {index: [] for index in outcomes}
+        tasks: list[tuple[int, _Task]] = []
         for place, index in wanted:
-            job, outcome = self.jobs[index], outcomes[index]
-            key = job.prediction_key(place, checksums[place])
-            if (name := (job.variant, job.score_key(key))) not in self.scored:
-                tasks.append(_Task(job, place, data[place], Cell(*place, checksums[place], key, name[1]), outcome))
+            job, outcome, found = self.jobs[index], outcomes[index], loaded[place]
+            if isinstance(found, Exception):
+                new_cells[index].append(_failed(job, Cell(*place, "", "", ""), found))
                 continue
-            batch, cell = self.scored[name]
-            outcome.cells.append(cell)
-            outcome.reused += 1
-            if name not in self.standing:  # something else ran since, so say that this stands again
-                job.store.add(_batch(job, [cell], batch.provenance["versions"]))
+            data, checksum = found
+            prediction_key = job.prediction_key(place, checksum)
+            cell = Cell(*place, checksum, prediction_key, job.score_key(prediction_key))
+            if stored := self.scored.get((job.variant, cell.score_key)):
+                outcome.cells.append(stored)
+                outcome.reused += 1
+            else:
+                tasks.append((index, _Task(job, place, data, cell, outcome)))
 
-        _predict([task for task in tasks if not _recall(task)])
-        for index, outcome in outcomes.items():
-            if cells := [_score(task) for task in tasks if task.outcome is outcome]:
-                self.jobs[index].store.add(_batch(self.jobs[index], cells, provenance.versions()))
-                outcome.cells += cells
+        _predict([task for _, task in tasks if not _recall(task)])
+        for index, task in tasks:
+            new_cells[index].append(_score(task))
+        for index, cells in new_cells.items():
+            if cells:
+                self.jobs[index].store.add(_batch(self.jobs[index], cells))
+                outcomes[index].cells += cells
         return outcomes
 
 
 def run(job: Job) -> Outcome:
+    """Run one job, as `run_together` does."""
     return run_together([job])[0]
 
 
 def run_together(jobs: Sequence[Job]) -> list[Outcome]:
-    """Score all that the store lacks, for jobs that differ only in the model's settings and so can share stacks.
+    """Score all that the store lacks, having first printed what the scores will supersede or be set apart from.
 
-    A data set that can't be had is recorded as not run.
+    Parameters
+    ----------
+    jobs : sequence of Job
+        They differ only in the model's settings, and so can share stacks.
+
+    Returns
+    -------
+    list of Outcome
+        One for each job. A fit that fails is a cell with an error.
+
+    Raises
+    ------
+    DataUnavailable
+        If the data set can't be had, which is recorded as not run.
+    NofliteError
+        If the jobs can't start or their scores can't be stored.
     """
-    for job in jobs:
-        job.check()
-    job, places = jobs[0], jobs[0].own_places
-    job.store.create()
-    history, recipes = job.store.batches(job.dataset_name), {job.recipe for job in jobs}
-    own = [batch for batch in history if any(job.owns(batch) for job in jobs)]
+    with failures.explained(jobs[0].store):
+        for job in jobs:
+            job.check()
+        jobs[0].store.create()
+        outcomes = _run_checked(jobs)
+        _reinstate(jobs, outcomes)
+    return outcomes
+
+
+def _run_checked(jobs: Sequence[Job]) -> list[Outcome]:
+    job, places, rows = jobs[0], jobs[0].own_places, {job.row for job in jobs}
+    history = job.store.batches(job.dataset_name)
+    own = [batch for batch in history if batch.row in rows]
+    first_place = (places or job.places)[0]
     try:
         job.dataset.fetch(job.replications)
-        first = job.load((places or job.places)[0])
+        first = job.load(first_place)
     except DataUnavailable:
         if not own:
             job.store.add(job.batch(skipped="its files were not at hand"))
         raise
     size = _batch_size(job, first, len(places) * len(jobs))
+    for line in notices(history, _planned(jobs, first_place, first)):
+        print(line, flush=True)
     for each in jobs:
-        job.store.add_plan(Plan(list(each.batch().row), each.seed, each.recipe, list(map(list, each.places))))
+        job.store.add_plan(Plan(list(each.row), each.seed, each.recipe, list(map(list, each.places))))
 
-    standing = [batch for batch in current(history) if batch.model == job.model_name and batch.recipe in recipes]
-    work = _Work(
-        jobs,
-        {(batch.variant, cell.score_key): (batch, cell) for batch in own for cell in batch.cells if not cell.error},
-        {(batch.variant, cell.score_key) for batch in standing for cell in batch.cells if not cell.error},
-    )
+    scored = {(batch.variant, cell.score_key): cell for batch in own for cell in batch.cells if not cell.error}
     wanted = [(place, index) for place in places for index in range(len(jobs))]
     batches = [wanted[start : start + size] for start in range(0, len(wanted), size)]
-    parts = spread(work, batches, f"{job.model_name} on {job.dataset_name}", workers=workers_on(job.device))
+    workers = workers_on(job.device, job.config["n_jobs"])
+    parts = spread(_Work(jobs, scored), batches, f"{job.model_name} on {job.dataset_name}", workers=workers)
     return [sum((part[index] for part in parts if index in part), Outcome()) for index in range(len(jobs))]
+
+
+def _planned(jobs: Sequence[Job], first_place: Place, first: Replication) -> list[Batch]:
+    """What the jobs and their other shards will store, as far as can be told from one replication's data."""
+    job = jobs[0]
+    names = job.config["metrics"]["names"]
+    asked = questions(first, job.model, names)
+    values = {name: 0.0 for name in (*names, validation.METRIC) if any(name in question.metrics for question in asked)}
+    checksums = {first_place: first.checksum(job.dataset.decimals)}
+    cells = [Cell(*place, checksums.get(place, ""), "", "", values) for place in job.places]
+    return [replace(_batch(each, cells), stored=now()) for each in jobs]
+
+
+def _reinstate(jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> None:
+    """Store reused scores again if something else has run since, so that going back to earlier code restores them."""
+    again = [
+        replace(_batch(job, outcome.cells), stored=now())
+        for job, outcome in zip(jobs, outcomes, strict=True)
+        if outcome.reused
+    ]
+    store = jobs[0].store
+    if again and changes_standing(store.batches(jobs[0].dataset_name), again):
+        for batch in again:
+            store.add(batch)
+
+
+def _load(job: Job, place: Place) -> tuple[Replication, str] | Exception:
+    """Give the data and their checksum, or the error of a data set that fails on this replication."""
+    try:
+        data = job.load(place)
+        return data, data.checksum(job.dataset.decimals)
+    except NofliteError:
+        raise
+    except Exception as error:
+        return error
 
 
 def _batch_size(job: Job, first: Replication, count: int) -> int:
@@ -132,11 +195,12 @@ def _batch_size(job: Job, first: Replication, count: int) -> int:
     return _ORACLES_AT_ONCE
 
 
-def _batch(job: Job, cells: list[Cell], versions: dict[str, str]) -> Batch:
+def _batch(job: Job, cells: list[Cell]) -> Batch:
     sources = job.dataset.fetch([cell.replication for cell in cells])
     files = {name: source.sha256 for name, source in sources.items()}
     unofficial = [name for name, source in sources.items() if not source.official]
-    return job.batch(cells, {"code": job.code, "versions": versions, "files": files, "unofficial": unofficial})
+    code = {"code": job.code, "keys": provenance.KEY_SCHEME, "versions": provenance.versions()}
+    return job.batch(cells, code | {"files": files, "unofficial": unofficial})
 
 
 def _made(job: Job) -> dict[str, Any]:
@@ -158,31 +222,47 @@ def _predict(tasks: list[_Task]) -> None:
     estimators, store = [task.job.estimator(task.place) for task in tasks], tasks[0].job.store
     made, start = _made(tasks[0].job), time.perf_counter()
     with sharing(store.predictions):
-        errors = type(estimators[0]).fit_many(estimators, [task.data.train for task in tasks])
+        try:
+            errors = fitting.fit(estimators, [task.data for task in tasks], tasks[0].job.seeds(tasks[0].place))
+        except Exception as failure:
+            errors = [failure for _ in tasks]
     made["fit_seconds"] = round((time.perf_counter() - start) / len(tasks), 4)
     for task, estimator, error in zip(tasks, estimators, errors, strict=True):
-        task.outcome.curves += estimator.curves_
+        task.outcome.curves += getattr(estimator, "curves_", [])
+        if error:
+            task.prediction = error
+            continue
+        laws = dict(task.prediction.laws) if isinstance(task.prediction, Prediction) else {}
         try:
-            if error:
-                raise error
-            kept = task.prediction.laws if isinstance(task.prediction, Prediction) else {}
-            task.prediction = Prediction(kept | {asked.name: asked.answer(estimator) for asked in task.questions}, made)
+            for asked in task.questions:
+                fitting.seed_globals(task.job.seeds(task.place).predicting)
+                laws[asked.name] = asked.answer(estimator)
         except Exception as failure:
             task.prediction = failure
         else:
+            task.prediction = Prediction(laws, made)
             task.prediction.save(store.prediction_path(task.cell.prediction_key))
             task.outcome.fitted += 1
 
 
 def _score(task: _Task) -> Cell:
+    if not isinstance(task.prediction, Prediction):
+        return _failed(task.job, task.cell, task.prediction or LookupError("nothing was predicted"))
     values: dict[str, float] = {}
     details: dict[str, Any] = {}
     try:
-        if not isinstance(task.prediction, Prediction):
-            raise task.prediction or LookupError("nothing was predicted")
         for asked in task.questions:
+            fitting.seed_globals(task.job.seeds(task.place).scoring)
             found = asked.score(task.prediction.laws[asked.name], task.job.scoring(task.place))
             values, details = values | found[0], details | found[1]
     except Exception as error:
-        return replace(task.cell, error=f"{type(error).__name__}: {error}")
+        return _failed(task.job, task.cell, error)
     return replace(task.cell, values=values, details=details, made=task.prediction.made)
+
+
+def _failed(job: Job, cell: Cell, error: Exception) -> Cell:
+    if isinstance(error, WriteFailed):  # no fault of the model's, and the next fit would meet it too
+        raise error
+    traceback = failures.full_text(error)
+    job.store.add_traceback(traceback)
+    return replace(cell, error=failures.summary(error), details={"traceback": traceback})

@@ -11,6 +11,7 @@ from scipy import stats
 from noflite.arrays import Array
 from noflite.report.results import Results
 
+INDIVIDUALS = "figure3_individuals"
 _EFFECT = "individual effect"
 _UTILITIES: dict[str, Callable[[Array], Array]] = {
     "risk-neutral": lambda effect: effect,
@@ -79,7 +80,7 @@ def individuals(results: Results) -> Iterator[tuple[str, Figure]]:
         axes["d"].plot(*_curve(other), label=f"row {index}")
     axes["d"].set(title=f"(d) The first {len(rows)} test rows", xlabel=_EFFECT, ylabel="density", ylim=(0, None))
     axes["d"].legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    yield "figure3_individuals", figure
+    yield INDIVIDUALS, figure
 
 
 def _curve(row: dict[str, Any]) -> tuple[Array, Array]:

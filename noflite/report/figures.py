@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from noflite.files import atomically
+from noflite.harness.runs import runs_of
 from noflite.harness.store import Batch
 from noflite.report import density_figures, population_figures, score_figures
 from noflite.report.results import Results
@@ -26,12 +27,17 @@ def write_figures(results: Results, folder: Path) -> list[Path]:
             figure.set_layout_engine("none")  # it is laid out now, which is most of the work
             with atomically(folder / f"{name}.pdf") as draft:
                 figure.savefig(draft, metadata={"CreationDate": None})
+    # The subject of these may have been set apart since they were drawn.
+    for name in (density_figures.INDIVIDUALS, *map(score_figures.truncation_name, results.datas)):
+        if folder / f"{name}.png" not in paths:
+            for suffix in (".png", ".pdf"):
+                (folder / f"{name}{suffix}").unlink(missing_ok=True)
     return paths
 
 
 def of_batch(batch: Batch) -> dict[str, Image.Image]:
     with mpl.rc_context(STYLE):
-        return {name: _in_few_colours(figure) for name, figure in _of_scores(Results(Path(), [batch]))}
+        return {name: _in_few_colours(figure) for name, figure in _of_scores(Results(Path(), runs_of([batch])))}
 
 
 def _in_few_colours(figure: Figure) -> Image.Image:

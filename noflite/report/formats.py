@@ -25,6 +25,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "²": "$^2$",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
     "\n": " ",
 }
 
@@ -50,6 +51,12 @@ def write_table(table: Table, folder: Path) -> None:
             draft.write_text(text, encoding="utf-8")
     frame = pd.DataFrame(table.numbers) if table.numbers else pd.DataFrame(table.rows, columns=table.header)
     write_csv(frame, folder / f"{table.name}.csv", digits="%.6g")
+
+
+def remove_table(name: str, folder: Path) -> None:
+    """Delete what an earlier report wrote for a table, if anything."""
+    for suffix in (".md", ".tex", ".csv"):
+        (folder / f"{name}{suffix}").unlink(missing_ok=True)
 
 
 def markdown(table: Table) -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from noflite.report.results import ORACLE, Entry, Results
 from noflite.report.summary import summarise
-from noflite.report.tables import file_name
+from noflite.report.tables import APART, file_name
 
 _ARMS = ("control", "treatment")
 _TITLES = {
@@ -47,18 +47,24 @@ def densities(results: Results) -> Iterator[tuple[str, Figure]]:
 
 def against_shift(results: Results) -> Iterator[tuple[str, Figure]]:
     settings = {e.data: e.batch.config["dataset"] for e in results.entries if e.batch.dataset == "polynomial"}
+    settings = {data: own for data, own in settings.items() if {"b", "rows"} <= set(own)}
     rows = min((own["rows"] for own in settings.values()), default=0)
     shifts = sorted((own["b"], data) for data, own in settings.items() if own["rows"] == rows)
     if len(shifts) < 2:
         return
+    curves = results.by_code([data for _, data in shifts])
     figure = Figure((7.2, 3))
     panels = figure.subplots(1, 2)
     for arm, axes in enumerate(panels):
-        found = [(b, summarise(results, data, f"log_prob_out_{arm}")) for b, data in shifts]
-        for place, method in enumerate(results.methods()):
-            if points := [(b, own[method].mean, own[method].se) for b, own in found if method in own]:
-                axes.errorbar(*np.transpose(points), label=method, elinewidth=0.5, **_line(method, place))
-        means = [summary.mean for _, own in found for summary in own.values()]
+        found = {data: summarise(results, data, f"log_prob_out_{arm}") for _, data in shifts}
+        for place, (method, label, own) in enumerate(curves):
+            points = [(b, found[data][method]) for b, data in shifts if data in own and method in found[data]]
+            style = _line(method, place)
+            if usual := [(b, summary.mean, summary.se) for b, summary in points if not summary.apart]:
+                axes.errorbar(*np.transpose(usual), label=label, elinewidth=0.5, **style)
+            if odd := [(b, summary.mean) for b, summary in points if summary.apart]:
+                axes.plot(*np.transpose(odd), "x", color=style["color"], label=f"{label}{APART} (set apart)")
+        means = [summary.mean for own in found.values() for summary in own.values()]
         if means:  # one wild method would flatten the rest
             axes.set_ylim(max(min(means), max(means) - 6) - 0.2, max(means) + 0.2)
         axes.set(title=f"under {_ARMS[arm]}", xlabel="shift b between the arms' covariates")

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from noflite.harness.current import contested_places
 from noflite.metrics.population import SCORED
 from noflite.report.formats import Bold, Table
 from noflite.report.results import POPULATION_MODELS, Results
 from noflite.report.summary import summarise
-from noflite.report.tables import MARKS, MEANS, cell_text, mean_text, median_text, numbers_of, p_text
+from noflite.report.tables import APART, MEANS, cell_text, marks, mean_text, median_text, numbers_of, p_text
 
 _PAPER_WINS = {
     ("acic2016", "in"): (30, 223, 111, 8, 3, 63, 42, 290),
@@ -17,14 +18,16 @@ _PAPER_WINS = {
     ("acic2018", "in"): (17, 51, 34, 25, 21, 14, 11, 67),
     ("acic2018", "out"): (18, 45, 35, 23, 26, 13, 13, 67),
 }
+WINS = "acic_best"
 _ROWS = {"in": "in-sample", "out": "out-of-sample"}
 _NAMES = "in: the training rows. out: the test rows. 0: under control. 1: under treatment."
 _CONTESTS = (
     "Each set, split and arm is one contest, which the highest mean log-probability wins. A tie is shared, a failed "
-    "fit loses, and a contest counts only if every method in its column entered it. The paper's are in brackets. "
+    "fit loses, and all the methods of a column enter the same contests. The paper's are in brackets. "
     "It tuned each method on each data set, and its code has faults that are repaired here; here each method has one "
     "setting. Shares hide how small the gaps are, so see the mean log-probabilities and their tests."
 )
+_NOT_ENTERED = f"{APART}: it lacks some of these contests, or was scored otherwise, so it takes part in none."
 
 
 def scores(results: Results) -> Iterator[Table]:
@@ -42,7 +45,7 @@ def scores(results: Results) -> Iterator[Table]:
             for data in datas
             for method in results.methods(data)
         ]
-        notes = [f"{_NAMES} {meaning} {MARKS}", *results.notes]
+        notes = [f"{_NAMES} {meaning} {marks(summaries.values())}", *results.notes]
         yield Table(name, title, ["data set", "method", *SCORED], rows, notes, numbers_of(summaries))
 
 
@@ -57,16 +60,23 @@ def win_shares(results: Results) -> Iterator[Table]:
     if not wins:
         return
     lines, numbers = [[method] for method in POPULATION_MODELS], []
+    notes = [_CONTESTS]
     for (data, rows), won in wins.items():
         counts, shares = np.array(_PAPER_WINS[sets[data], rows]), 100 * won.mean()
         for line, method, paper in zip(lines, POPULATION_MODELS, 100 * counts / counts.sum(), strict=True):
             share = shares.get(method, np.nan)
-            text = f"{share:.1f} ({paper:.1f})" if method in shares else f"not run ({paper:.1f})"
+            if method in shares:
+                text = f"{share:.1f} ({paper:.1f})"
+            elif results.stock_run(data, method):
+                text = f"set apart{APART} ({paper:.1f})"
+                notes = [_CONTESTS, _NOT_ENTERED]
+            else:
+                text = f"not run ({paper:.1f})"
             line.append(Bold(text) if share == shares.max() else text)
             names = {"dataset": data, "rows": rows, "method": method}
             numbers.append(names | {"percent": share, "paper_percent": paper, "contests": len(won)})
     header = ["method", *(f"{data}, {_ROWS[rows]}, {len(won)} contests" for (data, rows), won in wins.items())]
-    yield Table("acic_best", "% best on ACIC, with the paper's", header, lines, [_CONTESTS], numbers)
+    yield Table(WINS, "% best on ACIC, with the paper's", header, lines, notes, numbers)
 
 
 def _wins(results: Results, data: str, rows: str) -> pd.DataFrame:
@@ -80,6 +90,12 @@ def _wins(results: Results, data: str, rows: str) -> pd.DataFrame:
         and (entry.cell.error or metric in entry.cell.values)
     ]
     long = pd.DataFrame(entered, columns=["replication", "split", "arm", "method", "value"])
-    values = long.groupby(["replication", "split", "arm", "method"])["value"].mean().unstack().dropna()
+    places = {
+        method: frozenset(zip(own["replication"], own["split"], strict=True)) for method, own in long.groupby("method")
+    }
+    contested = contested_places(list(places.values()))
+    long = long[long["method"].isin([method for method, own in places.items() if contested <= own])]
+    values = long.groupby(["replication", "split", "arm", "method"])["value"].mean().unstack()
+    values = values[values.index.droplevel("arm").isin(contested)]
     best = values.eq(values.max(axis=1), axis=0)
     return best.div(best.sum(axis=1), axis=0)

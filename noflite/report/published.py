@@ -8,7 +8,7 @@ import numpy as np
 from noflite.report.formats import Table
 from noflite.report.results import Results
 from noflite.report.summary import Summary, direction, summarise
-from noflite.report.tables import mean_text
+from noflite.report.tables import APART, APART_MEANING, mean_text
 
 _METRICS = ("published_ll", "published_sqrt_pehe", "published_iou")
 _FLOOR = (-10.0, np.nan)  # printed as "< -10"
@@ -57,6 +57,7 @@ _NOTES = (
 @dataclass(frozen=True)
 class _Line:
     data: str
+    model: str
     method: str
     metric: str
     paper: tuple[float, float]
@@ -77,11 +78,13 @@ class _Line:
 
     @property
     def why(self) -> str:
-        return _DEPARTURES[self.method] if self.verdict in ("better", "worse") else ""
+        return _DEPARTURES[self.model] if self.verdict in ("better", "worse") else ""
 
     @property
     def cells(self) -> list[str]:
-        ours = f"{mean_text(self.ours)} ({self.ours.replications})" if self.ours else "not run"
+        ours = "not run"
+        if self.ours:
+            ours = f"{mean_text(self.ours)}{APART if self.ours.apart else ''} ({self.ours.replications})"
         paper = "< -10" if self.paper is _FLOOR else "{:.2f} ± {:.2f}".format(*self.paper)
         return [self.method, self.metric, ours, paper, self.verdict]
 
@@ -100,7 +103,10 @@ def comparison(results: Results) -> Iterator[Table]:
             for line in lines
         ]
         rows = [[line.data, *line.cells, line.why] for line in lines]
-        yield Table("table2_published", "Table 2, scored as published", header, rows, _NOTES, numbers)
+        notes = list(_NOTES)
+        if any(line.ours and line.ours.apart for line in lines):
+            notes.append(APART_MEANING)
+        yield Table("table2_published", "Table 2, scored as published", header, rows, notes, numbers)
 
 
 def brief(results: Results) -> Iterator[Table]:
@@ -114,6 +120,8 @@ def brief(results: Results) -> Iterator[Table]:
 def _lines(results: Results) -> Iterator[_Line]:
     for data in (data for data in _PAPER if data in results.datas):
         summaries = {metric: summarise(results, data, metric) for metric in _METRICS}
-        for method, figures in _PAPER[data].items():
+        for model, figures in _PAPER[data].items():
+            run = results.stock_run(data, model)
+            label = run.label if run else model
             for metric, paper in zip(_METRICS, figures, strict=False):
-                yield _Line(data, method, metric, paper, summaries[metric].get(method))
+                yield _Line(data, model, label, metric, paper, summaries[metric].get(label))

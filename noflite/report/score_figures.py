@@ -1,14 +1,17 @@
 """Figures of scores: the paper's Figures 4 to 6, and calibration."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from noflite.arrays import Array
+from noflite.harness.current import usual_places
 from noflite.report.results import ORACLE, Results
 from noflite.report.summary import direction, summarise
-from noflite.report.tables import file_name
+from noflite.report.tables import APART, file_name
 
 _FIGURE_NUMBERS = {"ihdp": 4, "edu": 5, "news": 6}
 _PANELS = {
@@ -31,43 +34,70 @@ def truncation(results: Results) -> Iterator[tuple[str, Figure]]:
         for axes, (metric, tails) in zip(panels, curves.items(), strict=True):
             _truncation_panel(axes, results, data, metric, tails)
         figure.supxlabel("probability cut from each tail of each arm", size=8)
-        number = _FIGURE_NUMBERS.get(data.removesuffix("_sim"))
-        yield (f"figure{number}_" if number else "") + f"truncation_{file_name(data)}", figure
+        yield truncation_name(data), figure
+
+
+def truncation_name(data: str) -> str:
+    """Name the figure of truncation on a data set, with its number in the paper if it has one."""
+    number = _FIGURE_NUMBERS.get(data.removesuffix("_sim"))
+    return (f"figure{number}_" if number else "") + f"truncation_{file_name(data)}"
 
 
 def calibration(results: Results) -> Iterator[tuple[str, Figure]]:
-    counts: dict[str, dict[str, list[list[int]]]] = {data: {} for data in results.datas}
-    for entry in results.entries:
-        if not entry.cell.error:
-            counts[entry.data].setdefault(entry.method, []).append(entry.cell.details["calibration"])
-    counts = {data: by_method for data, by_method in counts.items() if by_method}
+    """Draw how often each method's central intervals hold the effect, one panel a data set."""
+    counts = {data: by_method for data in results.datas if (by_method := _histograms(results, data))}
     if not counts:
         return
+    odd = {data: results.odd_ones(data, {m: frozenset(own) for m, own in counts[data].items()}) for data in counts}
+    curves: dict[str, list[tuple[str, str]]] = {}
+    for method, label, datas in results.by_code(list(counts)):
+        for data in datas:
+            if method in counts[data]:
+                shown = f"{label}{APART} (set apart)" if method in odd[data] else label
+                curves.setdefault(shown, []).append((data, method))
+
     columns = min(len(counts), 4)
-    rows = -(-len(counts) // columns)
-    methods, lines, legend_columns = results.methods(), {}, max(columns - 1, 2)
-    figure = Figure((max(1.8 * columns, 4.4), 1.8 * rows + 0.3 + 0.16 * -(-len(methods) // legend_columns)))
-    for index, (data, by_method) in enumerate(counts.items()):
-        axes = figure.add_subplot(rows, columns, index + 1, aspect=1)
+    rows = math.ceil(len(counts) / columns)
+    legend_columns = max(columns - 1, 2)
+    figure = Figure((max(1.8 * columns, 4.4), 1.8 * rows + 0.3 + 0.16 * math.ceil(len(curves) / legend_columns)))
+    panels = {}
+    for index, data in enumerate(counts):
+        panels[data] = axes = figure.add_subplot(rows, columns, index + 1, aspect=1)
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=3)
-        for method, histograms in by_method.items():
-            cdf = np.r_[0, np.cumsum(np.sum(histograms, axis=0))] / np.sum(histograms)
-            covered = (cdf - cdf[::-1])[len(cdf) // 2 :]
-            place = methods.index(method)
-            colour, dashes = ("black", ":") if method == ORACLE else (f"C{place}", "--" if place > 6 else "-")
-            (lines[method],) = axes.plot(
-                np.linspace(0, 1, len(covered))[:-1], covered[:-1], color=colour, linestyle=dashes
-            )
         axes.set(title=data, xlim=(0, 1), ylim=(0, 1), xticks=[0, 0.5, 0.9], yticks=[0, 0.5, 0.9])
-        axes.set(xlabel="level of the interval", ylabel="effects inside it" * (index % columns == 0))
-    shown = [method for method in methods if method in lines]
-    figure.legend([lines[method] for method in shown], shown, loc="outside lower center", ncols=legend_columns)
+        axes.set(xlabel="level of the interval", ylabel="" if index % columns else "effects inside it")
+    lines = {}
+    for place, (label, own) in enumerate(curves.items()):
+        colour, dashes = ("black", ":") if label == ORACLE else (f"C{place}", "--" if place > 6 else "-")
+        for data, method in own:
+            histogram = np.sum(list(counts[data][method].values()), axis=0)
+            cdf = np.r_[0, np.cumsum(histogram)] / histogram.sum()
+            covered = (cdf - cdf[::-1])[len(cdf) // 2 :]
+            levels = np.linspace(0, 1, len(covered))
+            (lines[label],) = panels[data].plot(levels[:-1], covered[:-1], color=colour, linestyle=dashes)
+    figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=legend_columns)
     yield "calibration", figure
 
 
+def _histograms(results: Results, data: str) -> dict[str, dict[tuple[int, int], Array]]:
+    """Of the PIT values, by method and then by replication and split, with seeds averaged."""
+    by_seed: dict[str, dict[tuple[int, int], list[list[int]]]] = {}
+    for entry in results.entries:
+        if entry.data == data and "calibration" in entry.cell.details:
+            own = by_seed.setdefault(entry.method, {})
+            own.setdefault((entry.cell.replication, entry.cell.split), []).append(entry.cell.details["calibration"])
+    return {
+        method: {place: np.mean(histograms, axis=0) for place, histograms in own.items()}
+        for method, own in by_seed.items()
+    }
+
+
 def _tails(results: Results, data: str, metric: str) -> list[str]:
+    """Those that make one curve, by resting on the same replications."""
     names = [name for name in results.metrics(data) if name.startswith(f"{metric}@")]
-    return sorted((name.partition("@")[2] for name in names if _SUBJECT in results.values(data, name)), key=float)
+    places = {name.partition("@")[2]: results.places(data, name).get(_SUBJECT) for name in names}
+    usual = usual_places([own for own in places.values() if own])
+    return sorted((tail for tail, own in places.items() if own == usual), key=float)
 
 
 def _truncation_panel(axes: Axes, results: Results, data: str, metric: str, tails: list[str]) -> None:
@@ -75,10 +105,11 @@ def _truncation_panel(axes: Axes, results: Results, data: str, metric: str, tail
     places, means, errors = range(len(tails)), np.array([s.mean for s in curve]), np.array([s.se for s in curve])
     axes.plot(places, means, marker="o", markersize=2.5, label=_SUBJECT)
     axes.fill_between(places, means - errors, means + errors, alpha=0.2, linewidth=0)
+    shown = results.places(data, f"{metric}@{tails[0]}")[_SUBJECT]
     others = {
-        method: summary.mean
-        for method, summary in summarise(results, data, metric).items()
-        if method != ORACLE and not method.startswith(_SUBJECT)
+        method: results.values(data, metric, shown)[method].mean()
+        for method, own in results.places(data, metric).items()
+        if method != ORACLE and not method.startswith(_SUBJECT) and results.comparable(data, method) and shown <= own
     }
     if others:
         best = max(others, key=lambda method: direction(metric) * others[method])

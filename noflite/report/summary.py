@@ -34,6 +34,8 @@ class Summary:
     p_against_best: float
     tied: bool
     """Not told apart from the best by the test, nor beaten in every one of five or more replications."""
+    apart: bool
+    """Of other replications, code, data or scoring than the rest of its column, and so neither best nor tied."""
 
 
 def direction(metric: str) -> int:
@@ -43,26 +45,52 @@ def direction(metric: str) -> int:
 
 @lru_cache(maxsize=1024)  # several tables and the page show each
 def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
-    """By method. The best has the best mean over the replications that all have; the oracle doesn't compete."""
-    values = results.values(data, metric)
-    rivals = values.drop(columns=ORACLE, errors="ignore")
-    shared = rivals.dropna()
-    best = (
-        (direction(metric) * shared.mean()).idxmax()
-        if direction(metric) and len(shared) and shared.shape[1] > 1
-        else None
-    )
+    """Summarise one metric on one data set.
+
+    Parameters
+    ----------
+    results : Results
+    data, metric : str
+
+    Returns
+    -------
+    dict
+        By method. The best has the best mean of those that aren't set apart, which all rest on the same replications.
+        The oracle doesn't compete. A method that differs only in its replications is tested on those that it shares
+        with the best.
+    """
+    values, places = results.values(data, metric), results.places(data, metric)
+    apart = results.odd_ones(data, places)
+    columns = dict(zip(values.columns, values.to_numpy().T, strict=True))
+    rivals = [method for method in columns if method != ORACLE and method not in apart]
+    best = None
+    if direction(metric) and len(rivals) > 1:
+        best = max(rivals, key=lambda method: direction(metric) * np.nanmean(columns[method]))
     summaries = {}
-    for method, column in zip(values.columns, values.to_numpy().T, strict=True):
-        p, tied, own = np.nan, False, column[~np.isnan(column)]
-        if best and method not in (best, ORACLE):
-            gaps = direction(metric) * (column - values[best].to_numpy())
+    for method, column in columns.items():
+        p, tied = np.nan, False
+        if best and method in rivals and method != best:
+            gaps = direction(metric) * (column - columns[best])
             gaps = gaps[~np.isnan(gaps)]
             p = paired_p(gaps)
             tied = bool(p >= SIGNIFICANCE and not (len(gaps) >= 5 and (gaps < 0).all()))
+        elif best and method not in (best, ORACLE) and results.comparable(data, method):
+            p = paired_p(paired_gaps(results, data, metric, method, best))
+        own = column[~np.isnan(column)]
         se = own.std(ddof=1) / len(own) ** 0.5 if len(own) > 1 else np.nan
-        summaries[method] = Summary(own.mean(), se, float(np.median(own)), len(own), method == best, p, tied)
+        median = float(np.median(own))
+        summaries[method] = Summary(own.mean(), se, median, len(own), method == best, p, tied, method in apart)
     return summaries
+
+
+def paired_gaps(results: Results, data: str, metric: str, method: str, other: str) -> Array:
+    """Subtract another method's score from one's, in each replication, using only the splits that both have."""
+    places = results.places(data, metric)
+    shared = places.get(method, frozenset()) & places.get(other, frozenset())
+    if not shared:
+        return np.array([])
+    values = results.values(data, metric, shared)
+    return (values[method] - values[other]).to_numpy()
 
 
 def paired_p(gaps: Array) -> float:

@@ -1,16 +1,16 @@
 """The tables of scores."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from itertools import product
+from itertools import permutations
 
 import numpy as np
 
 from noflite import fingerprint
 from noflite.report.formats import Bold, Table
-from noflite.report.results import Results, changes_of
-from noflite.report.summary import SIGNIFICANCE, Summary, paired_p, summarise
+from noflite.report.results import Results
+from noflite.report.summary import SIGNIFICANCE, Summary, paired_gaps, paired_p, summarise
 
 _TABLE2 = ("ll_kde", "sqrt_pehe", "iou", "coverage")
 _CHANGED = ("ll_kde", "ll_exact", "sqrt_pehe")
@@ -20,6 +20,18 @@ MARKS = (
     "in _sim are simulated."
 )
 MEANS = "Mean ± standard error over replications, with their count in brackets."
+APART = "‡"
+APART_MEANING = (
+    f"{APART}: set apart, and not to be compared with the others. It rests on other replications or splits than they "
+    "do, or differs as its label says."
+)
+
+
+def marks(summaries: Iterable[dict[str, Summary]]) -> str:
+    """Explain the marks of a table that shows these summaries."""
+    if any(summary.apart for by_method in summaries for summary in by_method.values()):
+        return f"{MARKS} {APART_MEANING}"
+    return MARKS
 
 
 def mean_text(summary: Summary) -> str:
@@ -67,18 +79,22 @@ def table2(results: Results) -> Iterator[Table]:
             p_text,
         ),
     ]
+    labels = results.by_code(results.datas)
     for name, title, meaning, text in views:
-        rows = [
-            [
-                metric,
-                method,
-                *(cell_text(results, data, method, summaries[data, metric], text) for data in results.datas),
-            ]
-            for metric in _TABLE2
-            for method in results.methods()
-        ]
-        notes = [f"{meaning} {MARKS}", *results.notes]
+        rows = []
+        for metric in _TABLE2:
+            for method, label, own in labels:
+                cells = {data: cell_text(results, data, method, summaries[data, metric], text) for data in own}
+                rows.append(
+                    [metric, label, *(cells.get(data) or _elsewhere(results, data, method) for data in results.datas)]
+                )
+        notes = [f"{meaning} {marks(summaries.values())}", *results.notes]
         yield Table(name, title, ["metric", "method", *results.datas], rows, notes, numbers_of(summaries))
+
+
+def _elsewhere(results: Results, data: str, method: str) -> str:
+    """The text of a cell in a method's row for one code, on a data set where it had another or wasn't run."""
+    return "other code" if (data, method) in results.ran else "not run"
 
 
 def details(results: Results) -> Iterator[Table]:
@@ -93,7 +109,7 @@ def details(results: Results) -> Iterator[Table]:
                 ]
                 for metric in metrics
             ]
-            header, notes = ["metric", *results.methods(data)], [f"{MEANS} {MARKS}"]
+            header, notes = ["metric", *results.methods(data)], [f"{MEANS} {marks(summaries.values())}"]
             yield Table(file_name(data), f"All metrics on {data}", header, rows, notes, numbers_of(summaries))
 
 
@@ -105,27 +121,36 @@ def unseen_ihdp(results: Results) -> Iterator[Table]:
 
 
 def variants(results: Results) -> Iterator[Table]:
-    """What each overridden setting changes: a method against the one that lacks only that override."""
+    """Tabulate what each overridden setting changes: a method against the one that lacks only that override.
+
+    Two runs are compared only if neither is set apart, and then on the replications that both have.
+    """
     rows, numbers = [], []
     for data in results.datas:
-        kinds = {e.method: {e.batch.model, *changes_of(e.batch, "model")} for e in results.entries if e.data == data}
-        for method, base in product(kinds, kinds):
+        runs = {entry.method: entry.run for entry in results.entries if entry.data == data}
+        kinds = {method: {run.latest.model, *run.changes("model")} for method, run in runs.items()}
+        for method, base in permutations(kinds, 2):
             if not (kinds[base] < kinds[method] and len(kinds[method] - kinds[base]) == 1):
                 continue
             (change,) = kinds[method] - kinds[base]
+            if runs[method].apart or runs[base].apart:
+                rows.append([data, base, change + runs[method].tag, *("not compared" for _ in _CHANGED)])
+                continue
             rows.append([data, base, change])
             for metric in _CHANGED:
-                pair = results.values(data, metric).reindex(columns=[method, base]).dropna()
-                gaps = pair[method] - pair[base]
-                gap, p = gaps.mean(), paired_p(gaps.to_numpy())
-                rows[-1].append(f"{gap:+.3f} (p {p:.2g}, n {len(pair)})" if len(pair) else "n/a")
+                gaps, summaries = paired_gaps(results, data, metric, method, base), summarise(results, data, metric)
+                gap, p = gaps.mean() if len(gaps) else np.nan, paired_p(gaps)
+                apart = bool(len(gaps)) and (summaries[method].apart or summaries[base].apart)
+                mark = APART if apart else ""
+                rows[-1].append(f"{gap:+.3f}{mark} (p {p:.2g}, n {len(gaps)})" if len(gaps) else "n/a")
                 names = {"dataset": data, "method": base, "change": change, "metric": metric}
-                numbers.append(names | {"difference": gap, "p": p, "replications": len(pair)})
+                numbers.append(names | {"difference": gap, "p": p, "replications": len(gaps), "apart": apart})
     if rows:
-        note = "The mean change in each metric, with the p-value of a paired test and the count of replications."
-        yield Table(
-            "variants", "What each setting changes", ["data set", "method", "change", *_CHANGED], rows, [note], numbers
-        )
+        notes = ["The mean change in each metric, with the p-value of a paired test and the count of replications."]
+        if any(row["apart"] for row in numbers):
+            notes.append(f"{APART}: on the replications that the two share, which may not be those of the other rows.")
+        header = ["data set", "method", "change", *_CHANGED]
+        yield Table("variants", "What each setting changes", header, rows, notes, numbers)
 
 
 def leaderboards(results: Results, wanted: Sequence[str]) -> Iterator[Table]:
@@ -133,13 +158,24 @@ def leaderboards(results: Results, wanted: Sequence[str]) -> Iterator[Table]:
     for data in results.datas:
         metrics = [name for name in wanted if name in results.metrics(data)] or results.metrics(data)[: len(wanted)]
         summaries = [summarise(results, data, metric) for metric in metrics]
-        rows = []
-        for method in results.methods(data):
-            count = max((found[method].replications for found in summaries if method in found), default=0)
-            means = (_stressed(mean_text(s[method]), s[method]) if method in s else "n/a" for s in summaries)
-            rows.append([method, str(count), *means])
+        rows = [_leaderboard_row(method, summaries) for method in results.methods(data)]
+        odd = any(summary.apart for by_method in summaries for summary in by_method.values())
         if summaries:
-            yield Table(data, data, ["method", "n", *metrics], rows)
+            yield Table(data, data, ["method", "n", *metrics], rows, [APART_MEANING] if odd else [])
+
+
+def _leaderboard_row(method: str, summaries: list[dict[str, Summary]]) -> list[str]:
+    """A cell gives its own count of replications if that isn't the row's."""
+    own = [by_method.get(method) for by_method in summaries]
+    count = max((summary.replications for summary in own if summary), default=0)
+    row = [method, str(count)]
+    for summary in own:
+        if summary is None:
+            row.append("n/a")
+        else:
+            ending = "" if summary.replications == count else f" ({summary.replications})"
+            row.append(_marked(mean_text(summary), summary, ending))
+    return row
 
 
 def file_name(label: str) -> str:
@@ -150,8 +186,14 @@ def p_text(summary: Summary) -> str:
     return "best" if summary.best else f"{summary.p_against_best:.2g}" if np.isfinite(summary.p_against_best) else "n/a"
 
 
-def _stressed(text: str, summary: Summary) -> str:
-    return Bold(text) if summary.best else text
+def _marked(text: str, summary: Summary, ending: str) -> str:
+    if summary.best:
+        return Bold(text + ending)
+    if summary.tied:
+        return f"{text}†{ending}"
+    if summary.apart:
+        return f"{text}{APART}{ending}"
+    return text + ending
 
 
 def cell_text(
@@ -162,7 +204,7 @@ def cell_text(
         return f"{failed} failed" if failed else "n/a" if (data, method) in results.ran else "not run"
     summary = summaries[method]
     count = f"{summary.replications}, {failed} failed" if failed else summary.replications
-    return _stressed(f"{text(summary)}{'†' * summary.tied} ({count})", summary)
+    return _marked(text(summary), summary, f" ({count})")
 
 
 def numbers_of(summaries: dict[tuple[str, str], dict[str, Summary]]) -> Sequence[dict[str, object]]:

@@ -4,42 +4,54 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
+from noflite.harness.current import contested_places
+from noflite.harness.runs import Run
 from noflite.metrics.validation import METRIC
 from noflite.report.formats import Bold, Table
-from noflite.report.results import Entry, Results, overrides_of
-from noflite.report.tables import file_name, number
+from noflite.report.results import Results
+from noflite.report.tables import APART, file_name, number
 
 _MEANING = (
-    "The propensity-weighted log-likelihood of a tenth of the training rows, averaged over the replications that all "
-    "ranked settings have. A setting with a failed fit, or that shares no replication with the others, isn't ranked."
+    "The propensity-weighted log-likelihood of a tenth of the training rows, averaged over the same replications for "
+    f"every ranked setting. A setting with a failed fit isn't ranked. Nor is one marked {APART}, which lacks some of "
+    "those replications or differs as its label says."
 )
 
 
 def rankings(results: Results) -> Iterator[Table]:
-    """One for each model on each data set. The last note gives the winner as overrides."""
+    """Rank the settings of each model on each data set. A table's last note gives the winner as overrides."""
 
-    def pair(entry: Entry) -> tuple[str, str]:
-        return entry.data, entry.batch.model
+    def pair(run: Run) -> tuple[str, str]:
+        return run.data_label, run.latest.model
 
-    for (data, model), entries in groupby(sorted(results.entries, key=pair), pair):
-        batches = {entry.method: entry.batch for entry in entries}
-        sound = [method for method in batches if not results.failures[data, method]]
-        values = results.values(data, METRIC).reindex(columns=sound)
-        shared = values.index
-        for method in values.count().sort_values(ascending=False, kind="stable").index:
-            if (both := shared.intersection(values[method].dropna().index)).empty:
-                values = values.drop(columns=method)
-            else:
-                shared = both
-        means = values.loc[shared].mean().sort_values(ascending=False, kind="stable")
-        rows = [
-            [str(rank), method, number(means[method]), str(len(shared))] for rank, method in enumerate(means.index, 1)
-        ]
-        rows += [["n/a", method, "n/a", "0"] for method in batches if method not in means]
-        notes = [_MEANING]
-        if len(means):
-            best, rows[0] = batches[means.index[0]], list(map(Bold, rows[0]))
-            overrides = shlex.join([f"dataset={best.dataset}", f"model={model}", *overrides_of(best)])
-            notes.append(f"The best {model} on {data}: {overrides}")
-        header = ["rank", "settings", METRIC, "replications"]
-        yield Table(f"tuning_{file_name(data)}_{file_name(model)}", f"Tuning {model} on {data}", header, rows, notes)
+    scored = sorted((run for run in results.runs if run.fits), key=lambda run: (pair(run), run.latest.variant))
+    for (data, model), runs in groupby(scored, pair):
+        yield _ranking(results, data, model, {run.label: run for run in runs})
+
+
+def _ranking(results: Results, data: str, model: str, runs: dict[str, Run]) -> Table:
+    sound = {method: run for method, run in runs.items() if run.places and not results.failures[data, method]}
+    entrants = {method: run.places for method, run in sound.items() if not run.apart}
+    contested = contested_places(list(entrants.values()))
+    ranked = [method for method, places in entrants.items() if contested <= places]
+    values = results.values(data, METRIC, contested).reindex(columns=ranked)
+    means = values.mean().sort_values(ascending=False, kind="stable")
+    rows = [[str(rank), method, number(means[method]), str(len(values))] for rank, method in enumerate(means.index, 1)]
+    everything = results.values(data, METRIC)
+    for method in runs:
+        if method in means:
+            continue
+        if method in sound and method in everything:
+            rows.append(["n/a", method, number(everything[method].mean()) + APART, str(everything[method].count())])
+        else:
+            rows.append(["n/a", method, "n/a", "0"])
+    notes = [_MEANING]
+    if ranked:
+        rows[0] = list(map(Bold, rows[0]))
+        best = runs[means.index[0]]
+        if best.difference:
+            notes.append(f"{model} on {data} was tuned with {best.difference} than its test scores have.")
+        overrides = shlex.join([f"dataset={best.latest.dataset}", f"model={model}", *best.overrides])
+        notes.append(f"The best {model} on {data}: {overrides}")
+    header = ["rank", "settings", METRIC, "replications"]
+    return Table(f"tuning_{file_name(data)}_{file_name(model)}", f"Tuning {model} on {data}", header, rows, notes)
