@@ -89,7 +89,7 @@ def of_code(module: str) -> str:
     return of_values(_follow_imports(module)[0])
 
 
-def libraries(module: str) -> dict[str, str | None]:
+def libraries(module: str) -> dict[str, str]:
     """Find the versions of the numerical libraries that a module imports, however indirectly.
 
     Parameters
@@ -100,10 +100,9 @@ def libraries(module: str) -> dict[str, str | None]:
     Returns
     -------
     dict
-        Each library's version without a local tag such as ``+cpu``, or None if it isn't installed.
+        Each installed library's version, without a local tag such as ``+cpu``.
     """
-    names = {_top(module)} if is_library(module) else _follow_imports(module)[1]
-    return {name: _version(name) for name in sorted(names - _NOT_NUMERICAL - sys.stdlib_module_names)}
+    return {name: _version(name) for name in _library_names(module)}
 
 
 def is_library(module: str) -> bool:
@@ -116,6 +115,12 @@ def is_library(module: str) -> bool:
 
 def _top(module: str) -> str:
     return module.partition(".")[0]
+
+
+@cache
+def _library_names(module: str) -> list[str]:
+    names = {_top(module)} if is_library(module) else _follow_imports(module)[1]
+    return sorted(names - _NOT_NUMERICAL - sys.stdlib_module_names)
 
 
 def _follow_imports(module: str) -> tuple[dict[str, str], set[str]]:
@@ -159,21 +164,19 @@ def _location(module: str) -> Path:
     return Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
 
 
-def _version(library: str) -> str | None:
-    if library in _CORE_LIBRARIES:
-        version = str(import_module(library).__version__)
-    else:  # importing an optional library can take seconds
-        try:
-            version = metadata.version(library)
-        except metadata.PackageNotFoundError:
-            distributions = _distributions().get(library)
-            if not distributions:
-                return None
-            version = metadata.version(min(distributions))
+def _version(library: str) -> str:
+    """Only the libraries that every run loads are asked directly, since importing another can take seconds."""
+    version = str(import_module(library).__version__) if library in _CORE_LIBRARIES else _installed_version(library)
     return version.partition("+")[0]
 
 
-_distributions = cache(metadata.packages_distributions)
+@cache
+def _installed_version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:  # it is installed under another name, which takes longer to find
+        names = metadata.packages_distributions().get(library)
+        return metadata.version(min(names)) if names else ""
 
 
 @cache

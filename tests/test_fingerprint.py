@@ -51,7 +51,7 @@ class Model():
 
 def forget():
     invalidate_caches()
-    for cached in (fingerprint.of_code, fingerprint._read, fingerprint._location):
+    for cached in (fingerprint.of_code, fingerprint._read, fingerprint._location, fingerprint._library_names):
         cached.cache_clear()
 
 

@@ -5,15 +5,14 @@ import pickle
 import random
 import subprocess
 import sys
-from importlib import invalidate_caches
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from test_fingerprint import forget as forget_code
 
-from noflite import fingerprint
 from noflite.cli import main
 from noflite.harness import runner
 from noflite.harness.store import Store
@@ -64,9 +63,7 @@ def write(name, text):
 def forget():
     for module in ("own_model", "own_data"):
         sys.modules.pop(module, None)
-    invalidate_caches()
-    for cached in (fingerprint.of_code, fingerprint._read, fingerprint._location):
-        cached.cache_clear()
+    forget_code()
 
 
 def write_model(start="0", shift="0", noise="0"):

@@ -53,7 +53,8 @@ class _Launch:
         try:
             return _run(config, self.illustrate)
         except (NofliteError, OSError, OmegaConfBaseException) as error:
-            about, message = HydraConfig.get(), str(error)
+            about = HydraConfig.get()
+            message = str(error)
             self.cannot_write = isinstance(error, WriteFailed)
             if about.mode == RunMode.MULTIRUN and not self.cannot_write:
                 message = f"job {about.job.num} ({' '.join(about.overrides.task)}): {message}"

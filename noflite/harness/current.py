@@ -85,15 +85,7 @@ def usual_places(rivals: Collection[Places]) -> Places:
 def contested_places(rivals: Collection[Places]) -> Places:
     """Choose the replications and splits of a ranking, which methods that have more enter with these alone.
 
-    Parameters
-    ----------
-    rivals : collection of Places
-        What each method has scores for.
-
-    Returns
-    -------
-    Places
-        The largest of their sets that two or more methods have all of, or failing that the largest.
+    It is like `usual_places`, but gives the largest of the rivals' sets that two or more of them have all of.
     """
     entrants = {places: sum(places <= other for other in rivals) for places in dict.fromkeys(rivals) if places}
     return max(entrants, key=lambda places: (entrants[places] > 1, len(places), entrants[places]), default=frozenset())

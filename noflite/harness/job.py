@@ -149,7 +149,7 @@ class Job:
         model = _code_keys(self.model, self.config["model"])
         if isinstance(self.model, Estimator):
             model.append(fingerprint.of_code(fitting.__name__))
-        libraries: dict[str, str | None] = {}
+        libraries: dict[str, str] = {}
         for module in _modules(self.model, self.config["model"]):
             libraries |= fingerprint.libraries(module)
         return {

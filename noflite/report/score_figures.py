@@ -69,6 +69,8 @@ def calibration(results: Results) -> Iterator[tuple[str, Figure]]:
     lines = {}
     for place, (label, own) in enumerate(curves.items()):
         colour, dashes = ("black", ":") if label == ORACLE else (f"C{place}", "--" if place > 6 else "-")
+        if APART in label:
+            dashes = "-."
         for data, method in own:
             histogram = np.sum(list(counts[data][method].values()), axis=0)
             cdf = np.r_[0, np.cumsum(histogram)] / histogram.sum()
