@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from noflite.models.noflite import Noflite
     from noflite.saving import load
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["AutoNoflite", "INFs", "Noflite", "assess", "load"]
 
 # Imported on first use, so that the command line starts without PyTorch.

@@ -25,10 +25,10 @@ def fit(data: StudyData, model_name: str, settings: dict[str, Any], out: Path, p
     out, page : Path
         Where the model and the page of checks go.
     """
-    resolve_device(settings["device"])
+    resolve_device(settings["device"])  # a GPU that is asked for must be there, whatever the model
     model = saving.class_named(saving.MODELS[model_name])()
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
-    assessment = assess(model, data.x, data.y, treatment=data.treated)
+    assessment = assess(model, data.x, data.y, treatment=data.treated, n_jobs=settings["n_jobs"])
     model.fit(data.x, data.y, treatment=data.treated)
     # The model was given parsed columns. It must also know how the file wrote them.
     model.encoder_, model.arms_, model.id_column_ = data.encoder, data.arms, data.id

@@ -31,7 +31,8 @@ def path_of(member: Member) -> Path | None:
     if not ((folder := _folder.get()) and member.shared):
         return None
     arrays = fingerprint.of_arrays(map(np.asarray, [*member.tables.values(), *member.settings.values()]))
-    key = fingerprint.of_values(repr(member.kind), member.seed, member.arm_sizes, arrays, code_of(member.learner))
+    code = [code_of(member.learner), fingerprint.libraries("noflite.training.stack")]
+    key = fingerprint.of_values(repr(member.kind), member.seed, member.arm_sizes, arrays, code)
     return folder / f"{key}.safetensors"
 
 
