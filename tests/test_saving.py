@@ -69,7 +69,7 @@ def test_a_model_damaged_anywhere_is_refused(make_table):
     content = Path("model").read_bytes()
     for start in range(0, len(content), 97):
         Path("model").write_bytes(content[:start] + bytes([content[start] ^ 1]) + content[start + 1 :])
-        with pytest.raises(InputError, match="damaged|upgrade"):
+        with pytest.raises(InputError, match=r"damaged|upgrade"):
             load("model")
 
 

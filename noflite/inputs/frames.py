@@ -97,7 +97,7 @@ def require_aligned(parts: Mapping[str, Any], originals: list[Any]) -> None:
 def _array(values: Any, what: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         if values.dtype.kind in "biuf":
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         return np.array(values.tolist(), object)  # with None where masked
     try:
         array = np.asarray(values)
