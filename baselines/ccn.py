@@ -10,14 +10,14 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Continuous, Gridded, truncate
-from noflite.observed import Observed
+from noflite.data.observed import Observed
+from noflite.data.scaling import Scaling
+from noflite.distributions import Continuous, SplineDistribution, truncate
+from noflite.models.neural import NeuralEstimator
 from noflite.rules import RATE, SWITCH, TAIL, WEIGHT, Rule
-from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, cross_entropy, layout_of, of_arm
-from noflite.training.learner import Learner, Update
-from noflite.training.neural import NeuralEstimator
+from noflite.training.network import Network, Update
 from noflite.training.optimizers import Optimizer
 
 _CODE = 25
@@ -26,7 +26,7 @@ _SCORES = np.linspace(-3.3, 3.3, 45)
 
 
 @dataclass(frozen=True)
-class CcnNetwork(Learner):
+class CcnNetwork(Network):
     """Each arm's CDF at u is a classifier of y < u. It reads a balanced code, a selection code and the propensity."""
 
     columns: int
@@ -96,7 +96,7 @@ class CCN(NeuralEstimator):
         "truncation": TAIL,
     }
     prediction_settings = ("truncation",)
-    learner_: CcnNetwork
+    network_: CcnNetwork
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class CCN(NeuralEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learner(self, table: Observed) -> CcnNetwork:
+    def _network(self, table: Observed) -> CcnNetwork:
         return CcnNetwork(self.batch_size, table.x.shape[1], self.tiny_start)
 
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
@@ -141,9 +141,9 @@ class CCN(NeuralEstimator):
 
     def _outcomes(self, x: Matrix) -> tuple[Continuous, Continuous]:
         grid = np.linspace(self.settings_["low"], self.settings_["high"], _GRID_POINTS)
-        quantiles = self._predict(partial(self.learner_.quantiles, grid), x, rows=8, dtype=np.float32)
+        quantiles = self._predict(partial(self.network_.quantiles, grid), x, rows=8, dtype=np.float32)
         control, treated = (
-            truncate(Gridded.through(self.scaling_.outcomes(quantiles[:, arm]), _SCORES), self.truncation)
+            truncate(SplineDistribution.through(self.scaling_.outcomes(quantiles[:, arm]), _SCORES), self.truncation)
             for arm in (0, 1)
         )
         return control, treated

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from noflite.arrays import Array
-from noflite.observed import Observed, dense
+from noflite.data.observed import Observed, dense
+from noflite.data.scaling import Scaling
 from noflite.rules import SIZE, WEIGHT, Rule
-from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, row_mean, take
 from noflite.training.layers import MLP, Tensors, Weight, cross_entropy, layout_of, of_arm
-from noflite.training.learner import Learner, Update
+from noflite.training.network import Network, Update
 from noflite.training.optimizers import Optimizer
 
 from .sampling import SamplingEstimator
@@ -35,7 +35,7 @@ def _normal_loss(values: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class CevaeNetwork(Learner):
+class CevaeNetwork(Network):
     """A latent confounder z ~ N(0, I) explains x, t and y. Networks named p generate, and those named q infer."""
 
     columns: int
@@ -136,7 +136,7 @@ class CEVAE(SamplingEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learner(self, table: Observed) -> CevaeNetwork:
+    def _network(self, table: Observed) -> CevaeNetwork:
         return CevaeNetwork(self.batch_size, table.x.shape[1], self.hidden, self.latent)
 
     def _tables(self, table: Observed) -> dict[str, Array]:

@@ -7,15 +7,15 @@ from typing import ClassVar
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.models.infs.correction import Cells
-from noflite.observed import Observed
+from noflite.data.observed import Observed
+from noflite.models.infs.correction import Histogram
 from noflite.rules import SIZE, Rule
 
 from .cnf import CNF
 from .smoothing import TwoStage, proper
 
 
-def series_density(cells: Cells, low: float, high: float, terms: int, points: Array) -> Array:
+def series_density(cells: Histogram, low: float, high: float, terms: int, points: Array) -> Array:
     """The projection of a measure onto so many cosines on [low, high], and 0 outside."""
 
     def basis(values: Array) -> Array:
@@ -32,7 +32,7 @@ class CNFSeries(TwoStage, CNF):
 
     terms: int = 10
 
-    def _smooth(self, arms: list[Cells], table: Observed) -> None:
+    def _smooth(self, arms: list[Histogram], table: Observed) -> None:
         ends = table.y.min(), table.y.max()
         densities = (partial(series_density, cells, *ends, self.terms) for cells in arms)
         self.populations_ = tuple(proper(density, table.y, table.y) for density in densities)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from noflite.models.infs.nuisance import FirstStage
+from noflite.models.infs.first_stage import FirstStage
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from noflite.arrays import Matrix
+from noflite.data.observed import Observed
 from noflite.distributions import Normal
 from noflite.estimator import Estimator
-from noflite.observed import Observed
 
 
 class Constant(Estimator):
-    """One law for everyone: each arm is normal, with the mean and SD of its observed outcomes."""
+    """One distribution for everyone: each arm is normal, with the mean and SD of its observed outcomes."""
 
     def __init__(self, *, random_state: int | None = None) -> None:
         self.random_state = random_state

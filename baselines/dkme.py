@@ -1,5 +1,6 @@
 """Distributional kernel mean embeddings: Muandet, Kanagawa, Saengkyongam and Marukatat (2021)."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -7,13 +8,14 @@ from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Law
+from noflite.data.observed import Observed
+from noflite.data.scaling import Scaling
+from noflite.data.splitting import split
+from noflite.distributions import Distribution
 from noflite.errors import Unsupported
 from noflite.estimator import Estimator
-from noflite.models.infs.nuisance import require_continuous
-from noflite.observed import Observed
+from noflite.models.infs.first_stage import require_continuous
 from noflite.rules import RATE, SIZE, Rule
-from noflite.scaling import Scaling
 
 from .smoothing import kernel_estimate
 
@@ -43,7 +45,7 @@ class DKME(Estimator):
         require_continuous(table, self)
         scaling, order = Scaling.of(table, x=True, y=False), np.random.default_rng(self.seed_).permutation(len(table))
         t, y, weights = table.t[order], table.y[order], np.empty(len(table))
-        for rows in Observed(order, t, y).folds(-(-len(table) // self.block)):
+        for rows in split(t, math.ceil(len(table) / self.block)).held_out:
             x = scaling.covariates(table.x[order[rows]])
             for arm in np.unique(t[rows]):
                 weights[rows[t[rows] == arm]] = self.weights(x, t[rows] == arm)
@@ -60,5 +62,5 @@ class DKME(Estimator):
         factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
         return linalg.cho_solve(factor, kernel.mean(axis=1), check_finite=False)
 
-    def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
-        raise Unsupported("DKME gives the law of a population alone. Ask for `interventional_distribution`.")
+    def _outcomes(self, x: Matrix) -> tuple[Distribution, Distribution]:
+        raise Unsupported("DKME gives the distribution of a population alone. Ask for `interventional_distribution`.")

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.observed import Observed
+from noflite.data.observed import Observed
+from noflite.data.scaling import Scaling
 from noflite.rules import SIZE, WEIGHT, Rule
-from noflite.scaling import Scaling
 from noflite.training.batches import Draw, column, covariates
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, cross_entropy, layout_of, of_arm
-from noflite.training.learner import Learner, Update
+from noflite.training.network import Network, Update
 from noflite.training.optimizers import Optimizer
 
 from .sampling import SamplingEstimator
@@ -25,7 +25,7 @@ def _mean(terms: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class GaniteNetwork(Learner):
+class GaniteNetwork(Network):
     """Two GANs in turn. The imputer fills in each row's missing outcome; the generator then learns the pairs from x."""
 
     columns: int
@@ -145,7 +145,7 @@ class GANITE(SamplingEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learner(self, table: Observed) -> GaniteNetwork:
+    def _network(self, table: Observed) -> GaniteNetwork:
         return GaniteNetwork(self.batch_size, table.x.shape[1], self.hidden)
 
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from noflite.models.infs.correction import Cells
-from noflite.observed import Observed
+from noflite.data.observed import Observed
+from noflite.models.infs.correction import Histogram
 
 from .smoothing import TwoStage, kernel_estimate
 from .tarnet import NormalHead
@@ -24,7 +24,7 @@ class KDE(TwoStage):
     def _head(self) -> NormalHead:
         return NormalHead()
 
-    def _smooth(self, arms: list[Cells], table: Observed) -> None:
+    def _smooth(self, arms: list[Histogram], table: Observed) -> None:
         self.populations_ = tuple(
             kernel_estimate(*cells.points(), table.y[table.t == arm], table.y) for arm, cells in enumerate(arms)
         )

@@ -10,7 +10,7 @@ from torch import Tensor
 from noflite.arrays import Array
 from noflite.distributions import NormalMixture
 from noflite.models.infs.heads import Head
-from noflite.models.priors import NormalPrior
+from noflite.models.noflite.priors import NormalPrior
 from noflite.rules import SIZE, Rule
 
 from .comparator import Comparator
@@ -20,7 +20,7 @@ _LOG_VARIANCE_LIMIT = 20.0
 
 @dataclass(frozen=True)
 class MixtureHead(Head):
-    """The means, log variances and logits of so many normal laws."""
+    """The means, log variances and logits of so many normal distributions."""
 
     components: int
 
@@ -34,7 +34,7 @@ class MixtureHead(Head):
         parts = NormalPrior().log_density((y - means) * (-log_scales).exp()) - log_scales
         return (parts + logits).logsumexp(2, keepdim=True) - logits.logsumexp(2, keepdim=True)
 
-    def law(self, raw: Array, box: Array) -> NormalMixture:
+    def distribution(self, raw: Array, box: Array) -> NormalMixture:
         means, log_variances, logits = np.split(raw, 3, axis=1)
         scales = np.exp(log_variances.clip(-_LOG_VARIANCE_LIMIT, _LOG_VARIANCE_LIMIT) / 2)
         return NormalMixture(means, scales, log_softmax(logits, axis=1))

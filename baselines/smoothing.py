@@ -1,19 +1,20 @@
-"""What the series and kernel methods share: a density that may be negative in places, made into a law."""
+"""What the series and kernel methods share: a density that may be negative in places, made into a distribution."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from scipy import integrate, special, stats
 
 from noflite.arrays import Array
-from noflite.distributions import Gridded
+from noflite.data.observed import Observed
+from noflite.distributions import SplineDistribution
+from noflite.distributions.base import blocks
 from noflite.distributions.continuous import normal_log_density
-from noflite.distributions.law import blocks
-from noflite.estimator import recording_error
-from noflite.models.infs.correction import Cells, one_step
-from noflite.observed import Observed
+from noflite.models.infs.correction import Histogram, one_step
+from noflite.models.neural import recording_error
 
 from .comparator import Comparator
 
@@ -26,15 +27,17 @@ class TwoStage(Comparator):
     for_individuals = False
 
     @abstractmethod
-    def _smooth(self, arms: list[Cells], table: Observed) -> None:
+    def _smooth(self, arms: list[Histogram], table: Observed) -> None:
         """Set `populations_`."""
 
     def _needs_propensity(self) -> bool:
         return True
 
     @classmethod
-    def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        errors = super()._fit_many(estimators, tables)
+    def _fit_many(
+        cls, estimators: Sequence[Self], tables: Sequence[Observed], cache: Path | None
+    ) -> list[Exception | None]:
+        errors = super()._fit_many(estimators, tables, cache)
         for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
             if errors[index] is None:
                 with recording_error(errors, index):
@@ -42,8 +45,8 @@ class TwoStage(Comparator):
         return errors
 
 
-def proper(density: Callable[[Array], Array], support: Array, y: Array) -> Gridded:
-    """Its positive part, plus one row's worth of a broad Laplace law so that no outcome is impossible, normalised.
+def proper(density: Callable[[Array], Array], support: Array, y: Array) -> SplineDistribution:
+    """Its positive part, plus one row's worth of a broad Laplace distribution so that no outcome is impossible, normalised.
 
     It is tabulated evenly and at the quantiles of `support`. `y` holds the training outcomes.
     """
@@ -55,10 +58,10 @@ def proper(density: Callable[[Array], Array], support: Array, y: Array) -> Gridd
     below = broad.cdf(grid[0]) / len(y) + integrate.cumulative_trapezoid(heights, grid, initial=0)
     total = below[-1] + broad.sf(grid[-1]) / len(y)
     scores = special.ndtri(below / total)
-    return Gridded(grid[None], scores[None], (heights / total / np.exp(normal_log_density(scores)))[None])
+    return SplineDistribution(grid[None], scores[None], (heights / total / np.exp(normal_log_density(scores)))[None])
 
 
-def kernel_estimate(points: Array, masses: Array, arm: Array, y: Array) -> Gridded:
+def kernel_estimate(points: Array, masses: Array, arm: Array, y: Array) -> SplineDistribution:
     """A Gaussian kernel on each signed mass. Its SD is Silverman's, from the outcomes of the `arm`."""
     spread = min(arm.std(), stats.iqr(arm, scale="normal")) or y.std()
     bandwidth = 0.9 * spread * len(arm) ** -0.2

@@ -9,7 +9,7 @@ from torch import Tensor
 from noflite.arrays import Array
 from noflite.distributions import Normal
 from noflite.models.infs.heads import Head
-from noflite.models.priors import NormalPrior
+from noflite.models.noflite.priors import NormalPrior
 
 from .comparator import Comparator
 
@@ -31,7 +31,7 @@ class NormalHead(Head):
     def log_density(self, y: Tensor, outputs: Tensor, free: Tensor, box: Tensor) -> Tensor:
         return NormalPrior().log_density((y - outputs) * (-free).exp()) - free
 
-    def law(self, raw: Array, box: Array) -> Normal:
+    def distribution(self, raw: Array, box: Array) -> Normal:
         return Normal(raw[:, 0], np.exp(raw[:, 1]))
 
 

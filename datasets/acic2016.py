@@ -7,7 +7,7 @@ import numpy as np
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Replication, Source, Truth
 from noflite.errors import InputError
-from noflite.files import data_folder
+from noflite.io.files import data_folder
 
 from .fetching import File, checksums, fetch_all
 

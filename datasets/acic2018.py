@@ -19,7 +19,7 @@ _COVARIATES = File("acic2018/x.csv", (_ORIGIN,))
 class ACIC2018(Dataset):
     """In order of size, from 1,000 rows to 50,000. Each split holds out a fifth.
 
-    Everyone in a set has the same effect, so it serves the laws of populations alone.
+    Everyone in a set has the same effect, so it serves the distributions of populations alone.
     """
 
     def __init__(self, splits: int = 5) -> None:

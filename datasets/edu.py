@@ -6,8 +6,8 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Protocol, Replication, Source, Truth
-from noflite.distributions import Exponential, Law, Normal, difference
-from noflite.observed import Observed
+from noflite.data.observed import Observed
+from noflite.distributions import Distribution, Exponential, Normal, difference
 
 from .fetching import File, fetch_all
 
@@ -19,7 +19,7 @@ _ORIGINS = ("the authors of CCN (https://openreview.net/forum?id=q1Fey9feu7)",)
 _FILES = [File(f"edu/edu_{part}.npy", _ORIGINS) for part in ("train", "test")]
 
 
-def true_law(mu0: Array, mu1: Array, s: Array) -> Law:
+def true_distribution(mu0: Array, mu1: Array, s: Array) -> Distribution:
     """Noise of size (2 - S) / 2: normal under control and exponential under treatment. mu1 includes its mean."""
     size = (2 - s) / 2
     return difference(Exponential(mu1 - size, size), Normal(mu0, size))
@@ -38,7 +38,7 @@ class EDU(Dataset):
 
     def load(self, replication: int) -> Replication:
         train, test = (part[:, :, replication] for part in self._parts)
-        truths = [Truth(part[:, 1], part[:, 2], true_law(*part[:, 4:7].T)) for part in (test, train)]
+        truths = [Truth(part[:, 1], part[:, 2], true_distribution(*part[:, 4:7].T)) for part in (test, train)]
         return Replication(Observed.checked(train[:, 7:], train[:, 0], train[:, 3]), test[:, 7:], truths[0], truths[1])
 
     @cached_property

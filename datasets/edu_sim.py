@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from noflite.benchmark import Dataset, Replication, Truth
 
-from .edu import PROTOCOL, S_COLUMN, true_law
+from .edu import PROTOCOL, S_COLUMN, true_distribution
 
 _ROWS, _TEST_ROWS, _MOST_TRAINING_ROWS = 8627, 1000, 4500
 
@@ -31,7 +31,9 @@ class EDUSim(Dataset):
 
         rng = np.random.default_rng([2022, replication + 1])
         size = (2 - x[:, S_COLUMN]) / 2
-        truth = Truth(rng.normal(f0, size), f1 + rng.exponential(size), true_law(f0, f1 + size, x[:, S_COLUMN]))
+        truth = Truth(
+            rng.normal(f0, size), f1 + rng.exponential(size), true_distribution(f0, f1 + size, x[:, S_COLUMN])
+        )
         propensity = expit((x - x.mean(axis=0)) @ rng.uniform(-0.8, 0.8, 32))
         t = rng.random(_ROWS) < propensity
         test, rest = np.split(rng.permutation(_ROWS), [_TEST_ROWS])

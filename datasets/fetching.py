@@ -14,7 +14,7 @@ from pathlib import Path
 
 from noflite.benchmark import Source
 from noflite.errors import DataUnavailable
-from noflite.files import atomically, data_folder, offline
+from noflite.io.files import atomically, data_folder, offline
 
 from .downloads import from_web, from_wheel
 

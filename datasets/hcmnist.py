@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Outcomes, Replication, Source
-from noflite.files import atomically
+from noflite.io.files import atomically
 
 from .downloads import READ_TIMEOUT, RETRIES
 from .fetching import File, fetch_all

@@ -3,7 +3,7 @@
 import warnings
 
 from noflite.benchmark import Dataset, Replication, Source
-from noflite.observed import Observed
+from noflite.data.observed import Observed
 
 from .fetching import File, fetch_all
 

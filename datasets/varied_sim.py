@@ -8,7 +8,7 @@ from scipy import special
 
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Replication, Truth
-from noflite.distributions import Gridded, difference
+from noflite.distributions import SplineDistribution, difference
 from noflite.errors import InputError
 
 _TEST_ROWS = 500
@@ -111,7 +111,7 @@ class VariedSim(Dataset):
         t = rng.random(rows) < special.expit(logit)
         noise = 0.7 * np.exp(scenario.uneven * x[:, :1].clip(-2, 2)) * _NOISES[scenario.noise](_SCORES)
         control, treated = (
-            Gridded.through(mean[:, None] + noise, _SCORES) for mean in (1.5 * base, 1.5 * base + effect)
+            SplineDistribution.through(mean[:, None] + noise, _SCORES) for mean in (1.5 * base, 1.5 * base + effect)
         )
         truth = Truth(control.sample(1, rng)[:, 0], treated.sample(1, rng)[:, 0], difference(treated, control))
         return Replication.split(x, t, truth, np.arange(scenario.rows), np.arange(scenario.rows, rows))

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from noflite.assessment import assess
+    from noflite.analysis.assessment import assess
+    from noflite.io.saving import load
     from noflite.models.auto.estimator import AutoNoflite
     from noflite.models.infs.estimator import INFs
     from noflite.models.noflite import Noflite
-    from noflite.saving import load
 
 __version__ = "0.4.0"
 __all__ = ["AutoNoflite", "INFs", "Noflite", "assess", "load"]
@@ -18,8 +18,8 @@ _HOMES = {
     "AutoNoflite": "noflite.models.auto.estimator",
     "INFs": "noflite.models.infs.estimator",
     "Noflite": "noflite.models.noflite",
-    "assess": "noflite.assessment",
-    "load": "noflite.saving",
+    "assess": "noflite.analysis.assessment",
+    "load": "noflite.io.saving",
 }
 
 

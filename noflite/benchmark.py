@@ -8,10 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from noflite import fingerprint
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Law, Normal, difference
-from noflite.observed import Observed, arrays_of
+from noflite.data.observed import Observed, arrays_of
+from noflite.data.splitting import split
+from noflite.distributions import Distribution, Normal, difference
+from noflite.io import fingerprint
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Truth(Outcomes):
-    """With the true law of each row's effect."""
+    """With the true distribution of each row's effect."""
 
-    law: Law
+    law: Distribution
 
     @classmethod
     def with_unit_noise(cls, y0: Array, y1: Array, mu0: Array, mu1: Array) -> Truth:
@@ -53,8 +54,8 @@ class Replication:
     truth: Outcomes | None
     """Of the test rows."""
     train_truth: Outcomes | None = None
-    populations: tuple[Law, Law] | None = None
-    """The exact laws of the control and the treated outcome, where they are known."""
+    populations: tuple[Distribution, Distribution] | None = None
+    """The exact distributions of the control and the treated outcome, where they are known."""
     held_out: Observed | None = None
     """Factual rows, for tuning."""
 
@@ -71,7 +72,7 @@ class Replication:
         """With a tenth of each arm's training rows held out, and with no test row or truth."""
         table = self.train[np.random.default_rng(seed).permutation(len(self.train))]
         table.require_arms(10, "holding out a tenth")
-        held = table.folds(10)[0]
+        held = split(table.t, 10).held_out[0]
         return Replication(table[np.delete(np.arange(len(table)), held)], table.x[held], None, held_out=table[held])
 
     def checksum(self, decimals: int | None = None) -> str:

@@ -22,4 +22,4 @@ class Diverged(NofliteError):
 
 
 class Unsupported(NofliteError, NotImplementedError):
-    """Something that this model or law can't give."""
+    """Something that this model or distribution can't give."""

@@ -1,10 +1,11 @@
 """The interface that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,183 +17,292 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from noflite import saving
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Law, average, difference
+from noflite.data.observed import Observed, sample_rows
+from noflite.data.preparing import Columns, prepare
+from noflite.distributions import Distribution, average, difference
 from noflite.errors import InputError, Unsupported
-from noflite.inputs.arms import Arms
-from noflite.inputs.encoding import Encoder
-from noflite.inputs.preparing import prepare
-from noflite.observed import Observed
-from noflite.overlap import Overlap
+from noflite.io import saving, schema
+from noflite.nuisance.crossfitting import HeldOutPredictions
+from noflite.nuisance.overlap import Overlap, TreatmentAssignment
+from noflite.nuisance.r_loss import r_loss
 from noflite.rules import Rule, require
-from noflite.threads import one_thread
+from noflite.training.threads import one_thread
 
 _POPULATION_ROWS = 50_000
+_FITTED_ATTRIBUTES = (
+    "training_columns_",
+    "n_features_in_",
+    "feature_names_in_",
+    "populations_",
+    "_plug_in_populations",
+    "held_out_",
+    "assignment_",
+    "overlap_",
+)
 
 
 class Estimator(BaseEstimator, ABC):
-    """A scikit-learn estimator of the law of each row's outcomes and effect.
+    """A scikit-learn estimator of the distribution of each row's potential outcomes and treatment effect.
 
-    A subclass stores its settings in `__init__`, and implements `_fit` and `_outcomes`. It overrides `_effect` if it
-    couples the outcomes itself, and `_fit_many` if it can fit several tables faster than one by one. Its fit sets
-    `populations_` if it has a better law for the population than the average of its rows' laws.
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns that it was fitted to.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+    training_columns_ : Columns
+        How those columns are encoded, and the labels of the arms.
+    seed_ : int
+        The seed that the fit drew from `random_state`.
+    populations_ : tuple of Distribution or None
+        The population's distributions under control and treatment, if the fit estimates them itself.
+    held_out_ : HeldOutPredictions or None
+        Its predictions for its own training rows, if the fit cross-fits. They aren't saved.
+
+    Notes
+    -----
+    To write a model, subclass this. Store each setting in ``__init__`` under its own name, and write two methods:
+
+    ``_fit(self, table)``
+        Learn from an `Observed`: ``table.x`` is numeric and may be sparse, ``table.t`` is True for the treated, and
+        ``table.y`` is the outcome. Draw any random numbers from ``self.seed_``.
+    ``_outcomes(self, x)``
+        Give two `Distribution` objects, for the control and the treated outcome, each with one row for each row of
+        the numeric covariates ``x``.
+
+    Override ``_effect(self, x, rho)`` only if the model couples the two outcomes itself. These class attributes
+    describe a model to the rest of noflite:
+
+    ``rules``
+        What each setting may be.
+    ``for_individuals``, ``for_populations``
+        What it was made for, and so what benchmarks score it on.
+    ``cross_fits``
+        Whether ``_fit`` sets ``held_out_``, so that `assess` needs a single fit.
+    ``single_threaded``
+        Whether it runs on one thread a process, so that ``n_jobs`` alone says how many cores it takes.
+    ``prediction_settings``
+        The settings that change a fitted model's answers at once. The others wait for the next fit.
     """
 
     rules: ClassVar[dict[str, Rule]] = {}
     for_individuals: ClassVar[bool] = True
     for_populations: ClassVar[bool] = False
-    """What it was made for, and so what benchmarks score it on by default."""
+    cross_fits: ClassVar[bool] = False
     single_threaded: ClassVar[bool] = False
-    """Whether it fits and predicts on one thread a process, so that `n_jobs` alone says how many cores it takes."""
     prediction_settings: ClassVar[tuple[str, ...]] = ()
-    """The settings that change a fitted model's distributions at once. The others wait for the next fit."""
+
+    # With scikit-learn's metadata routing on, a Pipeline or a search passes these on without being asked to.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"treatment": True, "control": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"treatment": True}
+
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
+
+    seed_: int
+    training_columns_: Columns
+    populations_: tuple[Distribution, ...] | None = None
+    held_out_: HeldOutPredictions | None = None
+    assignment_: TreatmentAssignment | None = None
+    """The training covariates and arms. A loaded model lacks them, and has `overlap_` in their place."""
+    overlap_: Overlap | None = None
+    _plug_in_populations: tuple[Distribution, ...] | None = None
 
     @abstractmethod
     def _fit(self, table: Observed) -> None: ...
 
     @abstractmethod
-    def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
-        """The laws of the control and the treated outcome."""
+    def _outcomes(self, x: Matrix) -> tuple[Distribution, Distribution]: ...
 
-    def _effect(self, x: Matrix, rho: float | None) -> Law:
+    def _effect(self, x: Matrix, rho: float | None) -> Distribution:
         control, treated = self._outcomes(x)
         return difference(treated, control, rho or 0.0)
 
     def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
-        """`control` names the control's label, where the labels don't say which it is."""
-        self.check_settings()
-        with self._threads():
-            table, encoder, arms = prepare(X, y, treatment, control)
-            if error := self.fit_many([self], [table])[0]:
-                raise error
-            self.encoder_, self.arms_, self.overlap_ = encoder, arms, Overlap.fit(table)
-        self.n_features_in_, self.rows_ = encoder.width, copy(self.rows_)  # the caller may yet change X
-        return self
+        """Learn the distribution of each potential outcome given the covariates.
 
-    @classmethod
-    def fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        """Fit each estimator to its own table.
+        The covariates must precede the treatment and hold every confounder (unconfoundedness), and every kind of row
+        must occur in both arms (overlap).
 
         Parameters
         ----------
-        estimators : sequence of Estimator
-            Of this class. Their settings may differ.
-        tables : sequence of Observed
-            One for each estimator.
-
-        Returns
-        -------
-        list of Exception or None
-            The error of each fit that failed. Such an estimator is left unfitted, and the others are unaffected.
-        """
-        errors: list[Exception | None] = [None] * len(estimators)
-        for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
-            estimator.check_settings()
-            estimator._start_fit()
-            with recording_error(errors, index):
-                Observed.checked(table.x, table.y, table.t)
-        usable = [index for index, error in enumerate(errors) if error is None]
-        if not usable:
-            return errors
-        # Training needs gradients and full precision, whatever mode the caller is in.
-        with cls._threads(), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
-            found = cls._fit_many([estimators[index] for index in usable], [tables[index] for index in usable])
-        for index, error in zip(usable, found, strict=True):
-            errors[index] = error
-        for estimator, table, error in zip(estimators, tables, errors, strict=True):
-            if error is None:
-                estimator.n_features_in_ = table.x.shape[1]
-                estimator.encoder_, estimator.overlap_ = Encoder(table.x.shape[1], (), False), None
-                estimator.rows_ = table.sample(_POPULATION_ROWS).x
-        return errors
-
-    @classmethod
-    def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        errors: list[Exception | None] = [None] * len(estimators)
-        for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
-            with recording_error(errors, index):
-                estimator._fit(table)
-        return errors
-
-    def _start_fit(self) -> None:
-        """Forget the last fit's answers. The model is unfitted until this fit succeeds."""
-        for name in ("n_features_in_", "arms_", "_row_averages"):
-            self.__dict__.pop(name, None)
-        self.seed_ = self.draw_seed()
-        self.populations_ = None
-        self.curves_ = []
-
-    @classmethod
-    def _threads(cls) -> AbstractContextManager[None]:
-        return one_thread() if cls.single_threaded else nullcontext()
-
-    def set_params(self, **params: Any) -> Self:
-        """Change settings, and forget the population distributions that were averaged under the old ones.
-
-        Parameters
-        ----------
-        **params
-            New values, by the names that the constructor takes.
+        X : data frame, array or sparse matrix of shape (rows, columns)
+            The covariates. They may hold numbers, truth values, dates, categories and gaps, and need no scaling.
+        y : array-like of shape (rows,)
+            The outcome that each row had: numbers, or truth values such as yes and no. It may have no gaps.
+        treatment : array-like of shape (rows,)
+            The arm that each row was in, as two labels: 0 and 1, false and true, no and yes, control and treated, or
+            any two with `control`.
+        control : label, optional
+            Which label is the control, where the labels don't say.
 
         Returns
         -------
         Estimator
-            This model. If it is fitted, only its `prediction_settings` take effect before the next fit.
+            This model, fitted.
+
+        Raises
+        ------
+        InputError
+            If the data can't be read, or no effect can be learned from it. The message names the cause.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from noflite import AutoNoflite
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(300, 3))
+        >>> arm = rng.choice(["placebo", "drug"], 300)
+        >>> y = X[:, 0] + 2 * (arm == "drug") + rng.normal(size=300)
+        >>> model = AutoNoflite(effort=0.1, random_state=0).fit(X, y, treatment=arm, control="placebo")
+        >>> round(model.effect(X).mean())
+        2
         """
-        before = [getattr(self, name) for name in self.prediction_settings]
-        super().set_params(**params)
-        self.__dict__.pop("_row_averages", None)
-        changed = before != [getattr(self, name) for name in self.prediction_settings]
-        if changed and self.rows_ is None:  # a loaded model has the averages, but not the rows to remake them
-            self.populations_ = None
+        self.check_settings()
+        with self._threads():
+            table, columns = prepare(X, y, treatment, control)
+        return self.fit_observed(table, columns)
+
+    def fit_observed(self, table: Observed, columns: Columns | None = None) -> Self:
+        """Fit to rows that are already numbers, as a benchmark's are.
+
+        Parameters
+        ----------
+        table : Observed
+        columns : Columns, optional
+            How the rows were encoded, if new ones are to be encoded in the same way.
+
+        Returns
+        -------
+        Estimator
+            This model, fitted.
+        """
+        self.check_settings()
+        self._start_fit(table)
+        with self._training():
+            self._fit(table)
+        self._finish_fit(table, columns)
         return self
 
-    def fits_at_once(self, table: Observed, count: int) -> int:
-        """How many of `count` tables like this one are best given to one call of `fit_many`."""
-        return 1
-
-    def draw_seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def check_settings(self) -> None:
-        for name, rule in self.rules.items():
-            require(rule, f"{type(self).__name__}'s {name}", getattr(self, name))
-
     def effect(self, X: Any) -> Array:
-        """Each row's mean effect."""
+        """Predict each row's mean effect, the conditional average treatment effect (CATE) E[Y(1) - Y(0) | x].
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         with self._threads():
             return self.effect_distribution(X).mean()
 
-    def effect_distribution(self, X: Any, rho: float | None = None) -> Law:
-        """Each row's law of Y(1) - Y(0).
+    def predict(self, X: Any) -> Array:
+        """Predict each row's mean effect. This is `effect`, under the name that scikit-learn's tools call."""
+        return self.effect(X)
 
-        No data can tell how the two outcomes are coupled. `rho` couples them by a Gaussian copula; by default the
-        model's own assumption holds, which for most models is independence.
+    def score(self, X: Any, y: ArrayLike, *, treatment: ArrayLike | None = None) -> float:
+        """Score the predicted mean effects by minus the R-loss (Nie and Wager, 2021). Higher is better.
+
+        Parameters
+        ----------
+        X, y, treatment
+            As for `fit`, but of rows that the model never saw.
+
+        Returns
+        -------
+        float
+            Minus the mean of (y - m(x) - (t - e(x)) effect(x))², where the outcome's mean m and the propensity e are
+            cross-fitted on these rows. It compares models on the same rows, and means nothing alone.
+
+        Notes
+        -----
+        ``GridSearchCV`` passes `treatment` here only after ``sklearn.set_config(enable_metadata_routing=True)``.
+        """
+        check_is_fitted(self)
+        if treatment is None:
+            raise InputError(
+                "score needs treatment=. For GridSearchCV or cross_validate to pass it on, first call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return -r_loss(self.training_columns_.observe(X, y, treatment), self.effect(X))
+
+    def effect_distribution(self, X: Any, rho: float | None = None) -> Distribution:
+        """Predict the distribution of each row's individual treatment effect (ITE), Y(1) - Y(0).
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+        rho : float, optional
+            The correlation, from -1 to 1, of a Gaussian copula that couples a row's two outcomes. No data can tell
+            it. By default the model's own assumption holds, which for most models is independence.
+
+        Returns
+        -------
+        Distribution
+            One distribution a row.
         """
         with self._threads():
-            return self._seeded(self._effect(self._covariates(X), rho), 2)
+            return self._seeded(self._effect(self._encode(X)[0], rho), stream=2)
 
-    def outcome_distribution(self, X: Any, treatment: int) -> Law:
-        """Each row's law of the outcome under control (0) or treatment (1)."""
-        arm = _arm(treatment)
-        with self._threads():
-            return self._seeded(self._outcomes(self._covariates(X))[arm], arm)
+    def outcome_distribution(self, X: Any, treatment: int) -> Distribution:
+        """Predict the distribution of each row's potential outcome in one arm.
 
-    def interventional_distribution(self, treatment: int, X: Any = None) -> Law:
-        """One law: that of the outcome if everyone got control (0) or treatment (1).
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+        treatment : {0, 1}
+            0 for control and 1 for treatment.
 
-        Everyone is the training rows. With X, it is the average of those rows' laws.
+        Returns
+        -------
+        Distribution
+            One distribution a row.
         """
         arm = _arm(treatment)
         with self._threads():
-            law = self._populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
-        return self._seeded(law, arm)
+            return self._seeded(self._outcomes(self._encode(X)[0])[arm], stream=arm)
+
+    def interventional_distribution(self, treatment: int, X: Any = None) -> Distribution:
+        """Estimate the distribution of the outcome if everyone were put in one arm.
+
+        Parameters
+        ----------
+        treatment : {0, 1}
+            0 for control and 1 for treatment.
+        X : data frame, array or sparse matrix, optional
+            The population, whose rows' distributions are averaged. By default it is the training rows.
+
+        Returns
+        -------
+        Distribution
+            With a single row.
+        """
+        arm = _arm(treatment)
+        with self._threads():
+            distribution = self._populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
+        return self._seeded(distribution, stream=arm)
 
     def quantile_effect(self, level: ArrayLike) -> Array:
-        """How far treating everyone moves the population's quantiles. It is no quantile of anyone's own effect."""
+        """Estimate the quantile treatment effect: how far treating everyone moves the population's quantiles.
+
+        It is no quantile of anyone's own effect.
+
+        Parameters
+        ----------
+        level : float or array-like
+            Between 0 and 1.
+
+        Returns
+        -------
+        float or ndarray
+            One value a level.
+        """
         with self._threads():
             control, treated = (self.interventional_distribution(arm).quantile(level)[0] for arm in (0, 1))
         return treated - control
@@ -204,101 +314,197 @@ class Estimator(BaseEstimator, ABC):
         cost: ArrayLike = 0.0,
         rho: float | None = None,
     ) -> Array:
-        """1 where E[utility(effect - cost)] exceeds utility(0), else 0. By default the utility is the effect itself."""
-        law, costs = self.effect_distribution(X, rho), np.reshape(cost, (-1, 1))
+        """Recommend treatment where E[utility(effect - cost)] exceeds utility(0).
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+        utility : callable, optional
+            Applied to arrays, element by element. By default it is the identity, so only the mean effect counts.
+        cost : float or array-like of shape (rows,), default=0
+            Of treating, in the outcome's units.
+        rho : float, optional
+            As for `effect_distribution`.
+
+        Returns
+        -------
+        ndarray of int
+            1 where treatment is recommended, and else 0.
+        """
+        effect = self.effect_distribution(X, rho)
+        costs = np.reshape(cost, (-1, 1))
         with self._threads():
             if utility is None:
-                return (law.mean() > costs[:, 0]).astype(int)
-            untreated = np.asarray(utility(np.zeros((len(law), 1))))[:, 0]
-            return (law.expected_utility(lambda effect: utility(effect - costs)) > untreated).astype(int)
+                return (effect.mean() > costs[:, 0]).astype(int)
+            untreated = np.asarray(utility(np.zeros((len(effect), 1))))[:, 0]
+            return (effect.expected_utility(lambda values: utility(values - costs)) > untreated).astype(int)
 
     def outside_overlap(self, X: Any) -> Array:
-        """True for rows that the training data can't speak for: unlike one arm, or unlike all of it."""
-        check_is_fitted(self)
+        """Tell which rows the training data can't speak for.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+
+        Returns
+        -------
+        ndarray of bool
+            True for a row with an extreme propensity, with values unlike any training row's, or with a level or a gap
+            that training never had.
+        """
+        x, unfamiliar = self._encode(X)
         with self._threads():
-            return self._outside(*self.encoder_.encode(X))
+            return unfamiliar | self._overlap().outside(x)
 
     def summary(self, X: Any, rho: float | None = None, cost: float = 0.0) -> pd.DataFrame:
-        """The usual answers for each row, as `noflite predict` writes them."""
-        check_is_fitted(self)
-        x, novel = self.encoder_.encode(X)
+        """Give the usual answers for each row, as `noflite predict` writes them.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+        rho : float, optional
+            As for `effect_distribution`.
+        cost : float, default=0
+            Of treating, in the outcome's units.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The effect's ``mean``, ``sd``, ``q05``, ``q50`` and ``q95``; ``p_positive`` with its bounds
+            ``p_positive_low`` and ``p_positive_high``; ``recommended``; and ``outside_overlap``.
+        """
+        x, unfamiliar = self._encode(X)
         with self._threads():
-            law = self._effect(x, rho)
-            answers = {"mean": law.mean(), "sd": law.std()}
-            answers |= zip(("q05", "q50", "q95"), law.quantile([0.05, 0.5, 0.95]).T, strict=True)
-            chances = law.prob_positive_and_bounds()
-            answers |= zip(("p_positive", "p_positive_low", "p_positive_high"), chances, strict=True)
-            answers |= {"recommended": 1 * (answers["mean"] > cost), "outside_overlap": 1 * self._outside(x, novel)}
+            effect = self._effect(x, rho)
+            answers = {"mean": effect.mean(), "sd": effect.std()}
+            answers["q05"], answers["q50"], answers["q95"] = effect.quantile([0.05, 0.5, 0.95]).T
+            chance, low, high = effect.prob_positive_and_bounds()
+            answers |= {"p_positive": chance, "p_positive_low": low, "p_positive_high": high}
+            answers["recommended"] = (answers["mean"] > cost).astype(int)
+            answers["outside_overlap"] = (unfamiliar | self._overlap().outside(x)).astype(int)
         return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def save(self, path: str | Path) -> None:
-        """Write the model and its preprocessing, for `noflite.load`."""
+        """Write the model and its preprocessing to one file, for `noflite.load`. The file holds no training rows.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Raises
+        ------
+        Unsupported
+            If this kind of model can't be saved.
+        """
         check_is_fitted(self)
-        saving.check_savable(self)
-        without_rows = copy(self)
-        without_rows.__dict__.pop("_row_averages", None)
-        without_rows.rows_, without_rows.curves_ = None, []
-        without_rows.populations_ = self.populations_ if self.rows_ is None else self._populations()
-        saving.save(without_rows, path)
+        schema.tag_of(self)  # refuses a model that the schema lacks
+        # What is otherwise worked out from the training rows on demand must be worked out now.
+        complete = copy(self)
+        if self.assignment_ is not None:
+            complete.overlap_ = self._overlap()
+            complete.populations_ = self._populations()
+        saving.save(complete, path)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings.
+
+        Parameters
+        ----------
+        **params
+            New values, by the names that the constructor takes.
+
+        Returns
+        -------
+        Estimator
+            This model. If it is fitted, only its ``prediction_settings`` take effect before the next fit.
+        """
+        before = [getattr(self, name) for name in self.prediction_settings]
+        super().set_params(**params)
+        for name in ("_plug_in_populations", "held_out_"):
+            self.__dict__.pop(name, None)
+        changed = before != [getattr(self, name) for name in self.prediction_settings]
+        if changed and self.assignment_ is None:  # a loaded model has the averages, but not the rows to remake them
+            self.__dict__.pop("populations_", None)
+        return self
+
+    def check_settings(self) -> None:
+        """Raise an `InputError` that names the first setting that breaks its rule."""
+        for name, rule in self.rules.items():
+            require(rule, f"{type(self).__name__}'s {name}", getattr(self, name))
+
+    def draw_seed(self) -> int:
+        """Draw a seed from `random_state`. An integer gives the same seed each time."""
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    @cached_property
+    def n_features_in_(self) -> int:
+        """The number of columns that the model was fitted to."""
+        return self.training_columns_.encoder.width
+
+    @cached_property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns that the model was fitted to, if they had any."""
+        if not self.training_columns_.encoder.named:
+            raise AttributeError("The columns that this model was fitted to have no names.")
+        return np.array([column.name for column in self.training_columns_.encoder.columns], object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_features_in_")
+        return hasattr(self, "training_columns_")
 
-    def _outside(self, x: Matrix, novel: Array) -> Array:
+    def _start_fit(self, table: Observed) -> None:
+        """Forget the last fit. The model is unfitted until `_finish_fit`."""
+        for name in _FITTED_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        self.seed_ = self.draw_seed()
+        Observed.checked(table.x, table.y, table.t)
+
+    def _finish_fit(self, table: Observed, columns: Columns | None = None) -> None:
+        self.assignment_ = TreatmentAssignment(table)
+        self.training_columns_ = columns or Columns.numeric(table.x.shape[1])
+
+    @classmethod
+    def _threads(cls) -> AbstractContextManager[None]:
+        return one_thread() if cls.single_threaded else nullcontext()
+
+    @classmethod
+    @contextmanager
+    def _training(cls) -> Iterator[None]:
+        """Training needs gradients and full precision, whatever mode the caller is in."""
+        with cls._threads(), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
+
+    def _encode(self, x: Any) -> tuple[Matrix, Array]:
+        check_is_fitted(self)
+        return self.training_columns_.encoder.encode(x)
+
+    def _overlap(self) -> Overlap:
+        if self.assignment_ is not None:
+            return self.assignment_.overlap
         if self.overlap_ is None:
-            raise Unsupported("The overlap is measured by `fit`, but not by `fit_many`.")
-        return novel | self.overlap_.outside(x)
+            raise Unsupported("This model was saved without what it needs to judge the overlap. Fit it again.")
+        return self.overlap_
 
-    def _populations(self) -> tuple[Law, ...]:
-        """The laws of the control and the treated outcome over the training rows."""
+    def _populations(self) -> tuple[Distribution, ...]:
+        """The fit's own estimates, or else the plug-in ones: the averages of the training rows' distributions."""
         check_is_fitted(self)
         if self.populations_ is not None:
             return self.populations_
-        if self.rows_ is None:
+        if self.assignment_ is None:
             raise Unsupported(
                 "This model was saved without its population's distributions for these settings. Give those rows as X."
             )
-        if self._row_averages is None:
+        if self._plug_in_populations is None:
+            x = self.assignment_.x
             with self._threads():
-                self._row_averages = tuple(map(average, self._outcomes(self.rows_)))
-        return self._row_averages
+                outcomes = self._outcomes(x[sample_rows(x.shape[0], _POPULATION_ROWS)])
+                self._plug_in_populations = tuple(map(average, outcomes))
+        return self._plug_in_populations
 
-    def _seeded(self, law: Law, stream: int) -> Law:
-        return replace(law, rng=np.random.default_rng([self.seed_, stream]))
-
-    def _covariates(self, x: Any) -> Matrix:
-        check_is_fitted(self)
-        return self.encoder_.encode(x)[0]
-
-    seed_: int
-    n_features_in_: int
-    encoder_: Encoder
-    arms_: Arms
-    overlap_: Overlap | None
-    curves_: list[Any]
-    """The losses of its networks, as they trained."""
-    id_column_: str | None = None
-    rows_: Matrix | None = None
-    populations_: tuple[Law, ...] | None = None
-    _row_averages: tuple[Law, ...] | None = None
-    """What stands in for `populations_` if the fit sets none, kept once it has been asked for."""
-
-
-@contextmanager
-def recording_error(errors: list[Exception | None], index: int) -> Iterator[None]:
-    """Record an error in one of several fits instead of raising it, so that the others go on.
-
-    Parameters
-    ----------
-    errors : list of Exception or None
-        One entry for each fit.
-    index : int
-        The place of this fit's entry.
-    """
-    try:
-        yield
-    except Exception as error:
-        errors[index] = error
+    def _seeded(self, distribution: Distribution, stream: int) -> Distribution:
+        return replace(distribution, rng=np.random.default_rng([self.seed_, stream]))
 
 
 def _arm(treatment: int) -> int:

@@ -22,11 +22,11 @@ from threadpoolctl import threadpool_limits
 from timing import command, yardstick
 
 from noflite.benchmark import Truth
+from noflite.data.observed import Observed
 from noflite.errors import DataUnavailable
 from noflite.harness.composing import compose
-from noflite.observed import Observed
-from noflite.parallel import cores
 from noflite.report.results import Results
+from noflite.training.parallel import cores
 
 _PEER_REPLICATIONS = 2
 

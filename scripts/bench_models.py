@@ -2,7 +2,7 @@
 
     python scripts/bench_models.py [MODEL...]
 
-Python's times are for `fit`, for laws and 500 draws for each of 500 rows, and for scoring. The command's is the whole
+Python's times are for `fit`, for distributions and 500 draws for each of 500 rows, and for scoring. The command's is the whole
 of `noflite run`. The report is of all those runs. Steps are compiled beforehand.
 """
 
@@ -22,8 +22,8 @@ from noflite.harness import catalogue
 from noflite.harness.composing import compose
 from noflite.harness.job import Place
 from noflite.harness.questions import questions
-from noflite.parallel import cores
 from noflite.report import write_report
+from noflite.training.parallel import cores
 
 SIZES = ((1000, 25), (10_000, 25), (1000, 250))
 _SCENARIO = 52  # a dense surface with uneven noise, in a replication that nothing was tuned on
@@ -42,12 +42,12 @@ def in_python(arguments: list[str]) -> dict[str, float]:
     model.fit(data.train.x, data.train.y, treatment=data.train.t)
     fitted = time.perf_counter()
     answers = [question.answer(model) for question in asked]
-    for law in answers[0]:
-        law.sample(500 * 500 // len(law))
+    for distribution in answers[0]:
+        distribution.sample(500 * 500 // len(distribution))
     sampled = time.perf_counter()
     values: dict[str, float] = {}
-    for question, laws in zip(asked, answers, strict=True):
-        values |= question.score(laws, job.scoring(place))[0]
+    for question, distributions in zip(asked, answers, strict=True):
+        values |= question.score(distributions, job.scoring(place))[0]
     return values | {"fit": fitted - start, "sample": sampled - fitted, "score": time.perf_counter() - sampled}
 
 

@@ -14,12 +14,13 @@ import torch
 from sklearn.base import clone
 
 from noflite.arrays import Array
+from noflite.data.observed import Observed
 from noflite.errors import InputError
 from noflite.estimator import Estimator
 from noflite.harness import catalogue
 from noflite.harness.composing import compose
-from noflite.observed import Observed
-from noflite.parallel import cores, spread
+from noflite.models.batch import fit_many
+from noflite.training.parallel import cores, spread
 from noflite.training.trainer import resolve_device
 
 TOLERANCE = 0.02
@@ -142,7 +143,7 @@ def _seconds(model: Estimator, device: str) -> float:
     tables = [_table(_TIMING_ROWS, seed) for seed in range(_TIMING_FITS)]
     copies = [_with(model, _TIMING | {"device": device}) for _ in tables]
     start = time.perf_counter()
-    for error in type(model).fit_many(copies, tables):
+    for error in fit_many(copies, tables):
         if error:
             raise error
     return time.perf_counter() - start

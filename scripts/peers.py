@@ -12,9 +12,9 @@ from plain_noflite import PlainNoflite
 from torch import Tensor
 
 from noflite.arrays import Array
+from noflite.data.observed import Observed
 from noflite.harness.composing import compose
 from noflite.harness.job import Place
-from noflite.observed import Observed
 
 Effects = Callable[[Array], Any]
 
@@ -70,7 +70,7 @@ def econml_causal_forest(table: Observed) -> Effects:
 def stochtree_bart(table: Observed) -> Effects:
     """As `model=bart` calls it."""
     model = compose(["dataset=acic2016_10", "model=bart"]).estimator(Place(0))
-    model.fit_many([model], [table])
+    model.fit_observed(table)
     return model.effect
 
 

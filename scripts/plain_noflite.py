@@ -12,7 +12,7 @@ def layers(*sizes: int, activate_last: bool) -> nn.Sequential:
 
 
 class PlainNoflite(nn.Module):
-    """The paper's T-learner for IHDP."""
+    """The paper's T-network for IHDP."""
 
     def __init__(self, columns: int, lr: float = 5e-4, l1: float = 1e-3, l2: float = 5e-4, mmd: float = 1.0) -> None:
         super().__init__()
@@ -29,8 +29,8 @@ class PlainNoflite(nn.Module):
         loss = self.mmd * (phi[t].mean(0) - phi[~t].mean(0)).square().sum()
         for arm, rows in enumerate((~t, t)):
             code = self.encoder[arm](phi[rows])
-            law = torch.distributions.Normal(self.mean[arm](code), self.log_scale[arm](code).exp())
-            loss = loss - shares[arm] * law.log_prob(y[rows, None]).mean()
+            distribution = torch.distributions.Normal(self.mean[arm](code), self.log_scale[arm](code).exp())
+            loss = loss - shares[arm] * distribution.log_prob(y[rows, None]).mean()
         loss = loss + self.l1 * sum(weight.abs().sum() for weight in self.parameters())
         self.optimizer.zero_grad()
         loss.backward()

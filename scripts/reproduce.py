@@ -15,7 +15,7 @@ from noflite.harness.app import describe
 from noflite.harness.composing import compose
 from noflite.harness.overrides import in_quotes
 from noflite.harness.runner import run
-from noflite.models.auto.estimator import INGREDIENTS
+from noflite.models.auto.estimator import ingredients
 from noflite.report import write_report
 from noflite.report.formats import Table, for_terminal
 from noflite.report.results import POPULATION_MODELS, Results
@@ -68,7 +68,7 @@ def unseen_acic() -> Iterator[Part]:
 
 def ablations() -> Iterator[Part]:
     """On development data alone, since what they show decides what stays."""
-    jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *INGREDIENTS)]
+    jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *ingredients())]
     yield Part("dataset=varied_sim replications=12", jobs)
     yield Part("dataset=varied_sim dataset.rows=8000 replications=[4,11,16,23]", jobs)  # the dense surfaces
     yield Part("dataset=ihdp replications=6", jobs)

@@ -5,46 +5,17 @@ from scipy import optimize, sparse, special, stats
 
 from noflite import AutoNoflite
 from noflite.errors import InputError
-from noflite.models.auto import terms
-from noflite.models.auto.blend import simplex_weights, trimmed_mean
-from noflite.models.auto.pursuit import Pursuit
-from noflite.observed import Observed
+from noflite.models.auto.stacking import Stacking, simplex_weights
 
 
 def fitted(outcome, rows=1200, columns=4, logit=lambda x: 0.5 * x[:, 0]):
-    """A model of outcome(x, t), a frozen SciPy law or a function of a generator, and new rows to judge it on."""
+    """A model of outcome(x, t), a frozen SciPy distribution or a function of a generator, and new rows to judge it on."""
     rng = np.random.default_rng(0)
     x, new = rng.standard_normal((2, rows, columns))
     t = rng.random(rows) < special.expit(logit(x))
-    law = outcome(x, t)
-    y = law(rng) if callable(law) else law.rvs(random_state=rng)
+    distribution = outcome(x, t)
+    y = distribution(rng) if callable(distribution) else distribution.rvs(random_state=rng)
     return AutoNoflite(effort=0.4, random_state=0).fit(x, y, treatment=t), new[:400]
-
-
-@pytest.mark.parametrize("with_parents", [False, True])
-def test_knot_sums_equal_the_factors_own(with_parents):
-    rng = np.random.default_rng(0)
-    x, vectors = (
-        np.column_stack([rng.poisson(2, 50), rng.random(50) < 0.3, rng.normal(size=50)]),
-        rng.normal(size=(50, 2)),
-    )
-    parents = rng.normal(size=(3, 50)).clip(0) if with_parents else None
-    knots = terms.Knots([terms.Bins.of(x, column, 50) for column in range(3)], 50, parents)
-    for shape in range(4):
-        values = terms.term_values(x, [(knots.factor(shape, place),) for place in range(len(knots.knot))])
-        values = values * parents[knots.column].T if with_parents else values
-        for power in (1, 2):
-            assert_allclose(knots.sums(vectors, power)[shape], (values**power).T @ vectors, atol=1e-9)
-
-
-def test_pursuit_finds_steps_and_interactions():
-    def mean(x, t):
-        return 2 * (x[:, 0] > 0.3) * (x[:, 1] < 0.5) + x[:, 2] + t * np.maximum(x[:, 3], 0)
-
-    rng = np.random.default_rng(0)
-    (x, new), t = rng.standard_normal((2, 1500, 8)), rng.random(1500) < 0.5
-    found = Pursuit.fit(Observed(x, t, mean(x, t) + 0.3 * rng.standard_normal(1500)), 60).predict(new)[-1]
-    assert np.abs(found - np.column_stack([mean(new, 0), mean(new, 1)])).mean() < 0.05
 
 
 def test_weights_equal_constrained_least_squares():
@@ -60,7 +31,7 @@ def test_weights_equal_constrained_least_squares():
 def test_the_trimmed_mean_counts_a_member_by_its_weight():
     means = np.random.default_rng(0).standard_cauchy((3, 5, 7, 2))
     copies = means[[0, 0, 0, 2]].reshape(20, 7, 2)
-    assert_allclose(trimmed_mean(means, np.array([0.75, 0, 0.25])), stats.trim_mean(copies, 0.2))
+    assert_allclose(Stacking(np.array([0.75, 0, 0.25])).predict(means)[0], stats.trim_mean(copies, 0.2))
 
 
 def test_an_effect_that_grows_is_followed_past_every_training_outcome():
@@ -74,14 +45,14 @@ def test_an_effect_that_grows_is_followed_past_every_training_outcome():
 
 def test_products_are_not_sought_where_the_pursuit_earns_nothing():
     model, _ = fitted(lambda x, t: stats.norm(np.exp(x.sum(axis=1) / 6) + t, 0.2), rows=500, columns=20)
-    assert not model.population_.products
+    assert list(model.learner_weights_) == ["index", "narrow", "wide", "pursuit"]
 
 
 def test_pure_noise_gives_no_effect_and_no_false_confidence():
     model, x = fitted(lambda x, t: stats.norm(0 * t), rows=400, columns=30)
-    law = model.effect_distribution(x)
-    assert np.sqrt(np.mean(law.mean() ** 2)) < 0.2
-    assert_allclose(law.std().mean(), 2**0.5, rtol=0.12)
+    distribution = model.effect_distribution(x)
+    assert np.sqrt(np.mean(distribution.mean() ** 2)) < 0.2
+    assert_allclose(distribution.std().mean(), 2**0.5, rtol=0.12)
 
 
 def test_skewed_and_uneven_noise_is_learned():
@@ -89,14 +60,14 @@ def test_skewed_and_uneven_noise_is_learned():
         return stats.gamma(2, x[:, 0] + t, 0.5 * np.exp(0.5 * x[:, 1]))
 
     model, x = fitted(outcome, rows=2000)
-    truth, law = outcome(x, 1), model.outcome_distribution(x, 1)
+    truth, distribution = outcome(x, 1), model.outcome_distribution(x, 1)
     for level in (0.05, 0.5, 0.95):
-        assert np.abs(truth.cdf(law.quantile(level)) - level).mean() < 0.06
+        assert np.abs(truth.cdf(distribution.quantile(level)) - level).mean() < 0.06
     y = truth.rvs(random_state=1)
-    assert law.log_prob(y).mean() > stats.norm(truth.mean(), truth.std()).logpdf(y).mean()
+    assert distribution.log_prob(y).mean() > stats.norm(truth.mean(), truth.std()).logpdf(y).mean()
 
 
-def test_the_law_widens_where_an_arm_has_little_data():
+def test_the_distribution_widens_where_an_arm_has_little_data():
     model, x = fitted(lambda x, t: stats.norm(np.sin(2 * x[:, 0]) + t), logit=lambda x: 4 * x[:, 0])
     treated, control = (model.outcome_distribution(x, arm).std() for arm in (1, 0))
     left, right = x[:, 0] < -1.5, x[:, 0] > 1.5
@@ -109,9 +80,9 @@ def test_a_binary_outcome_has_three_effects():
         return stats.bernoulli(special.expit(1.5 * x[:, 0] + t * (1 + x[:, 1]) - 1))
 
     model, x = fitted(outcome, rows=2000)
-    law = model.effect_distribution(x)
-    assert_array_equal(np.unique(law.sample(50)), [-1, 0, 1])
-    assert np.abs(law.prob_positive() - outcome(x, 1).mean() * (1 - outcome(x, 0).mean())).mean() < 0.05
+    distribution = model.effect_distribution(x)
+    assert_array_equal(np.unique(distribution.sample(50)), [-1, 0, 1])
+    assert np.abs(distribution.prob_positive() - outcome(x, 1).mean() * (1 - outcome(x, 0).mean())).mean() < 0.05
 
 
 @pytest.mark.parametrize(
@@ -124,12 +95,12 @@ def test_a_binary_outcome_has_three_effects():
 )
 def test_whole_numbers_get_calibrated_masses(outcome):
     model, x = fitted(outcome)
-    law, truth = model.outcome_distribution(x, 1), outcome(x, 1)
-    draws = law.sample(20)
+    distribution, truth = model.outcome_distribution(x, 1), outcome(x, 1)
+    draws = distribution.sample(20)
     assert (draws == draws.round()).all()
     assert draws.min() >= truth.support()[0].min()
     for value in (1, 2, 4):
-        assert np.abs(law.cdf(value) - truth.cdf(value)).mean() < 0.045
+        assert np.abs(distribution.cdf(value) - truth.cdf(value)).mean() < 0.045
 
 
 def test_spending_that_is_mostly_zero():
@@ -139,10 +110,10 @@ def test_spending_that_is_mostly_zero():
     model, x = fitted(
         lambda x, t: lambda rng: (rng.random(len(t)) < buys(x, t)) * rng.lognormal(3, 0.7, len(t)), rows=2000
     )
-    law = model.outcome_distribution(x, 1)
-    assert (law.cdf(-1e-6) == 0).all()
-    assert np.abs(law.cdf(0) - (1 - buys(x, 1))).mean() < 0.06
-    assert np.abs(law.cdf(20) - (1 - buys(x, 1) / 2)).mean() < 0.05
+    distribution = model.outcome_distribution(x, 1)
+    assert (distribution.cdf(-1e-6) == 0).all()
+    assert np.abs(distribution.cdf(0) - (1 - buys(x, 1))).mean() < 0.06
+    assert np.abs(distribution.cdf(20) - (1 - buys(x, 1) / 2)).mean() < 0.05
     assert_allclose(model.effect(x).mean(), np.exp(3.245) * (buys(x, 1) - buys(x, 0)).mean(), rtol=0.3)
 
 
@@ -161,7 +132,7 @@ def test_a_tiny_arm_is_refused():
         AutoNoflite().fit(np.eye(50), np.arange(50), treatment=np.arange(50) < 9)
 
 
-def test_the_law_widens_beyond_the_training_rows(make_table):
+def test_the_distribution_widens_beyond_the_training_rows(make_table):
     table = make_table(400)
     model = AutoNoflite(effort=0.1, random_state=0).fit(table.x, table.y, treatment=table.t)
     inside, far = model.outcome_distribution([[0, 0, 0], [0, 0, 10]], 1).std()

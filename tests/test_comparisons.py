@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from noflite import fingerprint
 from noflite.cli import main
 from noflite.harness.notices import notices
 from noflite.harness.store import Batch, Cell, Store
+from noflite.io import fingerprint
 from noflite.report import formats, page, population_figures, population_tables, score_figures, tables, tuning
 from noflite.report.results import Results
 from noflite.report.summary import summarise

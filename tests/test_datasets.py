@@ -34,7 +34,7 @@ from sklearn.model_selection import train_test_split
 
 from noflite.cli import main
 from noflite.errors import DataUnavailable
-from noflite.files import data_folder
+from noflite.io.files import data_folder
 
 CONTENT = b"official bytes\n"
 IN_A_WHEEL = File("toy/a.txt", ("pip:toy==1.0!toy/data",))
@@ -256,7 +256,7 @@ def test_acic_files_and_the_full_archive():
 @pytest.mark.parametrize(
     ("dataset", "train", "test"), [(IHDPSim, (672, 25), 75), (EDUSim, (4500, 32), 1000), (NewsSim, (4000, 3477), 1000)]
 )
-def test_simulations_are_fixed_and_follow_their_true_laws(dataset, train, test):
+def test_simulations_are_fixed_and_follow_their_true_distributions(dataset, train, test):
     first, second = dataset().load(0), dataset().load(1)
     assert (first.train.x.shape, first.test_x.shape[0]) == (train, test)
     assert first.checksum() == dataset().load(0).checksum() != second.checksum()
@@ -296,12 +296,12 @@ def test_acic2018_files_join_on_their_ids():
     assert (len(data.train), len(data.test_x)) == (24, 6)
 
 
-def test_polynomial_follows_its_exact_laws_which_differ_only_in_shape():
+def test_polynomial_follows_its_exact_distributions_which_differ_only_in_shape():
     data = Polynomial(b=3, rows=20_000).load(0)
-    for law, y, below_five in zip(data.populations, vars(data.truth).values(), (0.514, 0.639), strict=True):
-        assert stats.kstest(law.cdf(y), "uniform").pvalue > 1e-3
-        assert (law.mean()[0], law.std()[0]) == pytest.approx((4.77, 4.06), abs=0.01)
-        assert law.cdf(5.0) == pytest.approx(below_five, abs=2e-3)
+    for distribution, y, below_five in zip(data.populations, vars(data.truth).values(), (0.514, 0.639), strict=True):
+        assert stats.kstest(distribution.cdf(y), "uniform").pvalue > 1e-3
+        assert (distribution.mean()[0], distribution.std()[0]) == pytest.approx((4.77, 4.06), abs=0.01)
+        assert distribution.cdf(5.0) == pytest.approx(below_five, abs=2e-3)
 
 
 def test_tobacco_files():

@@ -10,9 +10,10 @@ from noflite.baselines.cmgp import CMGP
 from numpy.testing import assert_allclose
 from torch.overrides import TorchFunctionMode
 
-from noflite import AutoNoflite, INFs, Noflite, assess, load, parallel
+from noflite import AutoNoflite, INFs, Noflite, assess, load
 from noflite.errors import InputError
-from noflite.training import graphs
+from noflite.models.batch import fits_at_once
+from noflite.training import graphs, parallel
 from noflite.training.trainer import resolve_device
 
 
@@ -89,11 +90,11 @@ def test_a_model_fitted_on_a_gpu_predicts_without_it(card, make_table):
 
 def test_a_stack_on_a_gpu_is_bounded_by_a_count_and_by_both_memories(card, make_table, monkeypatch):
     model, small, large = Noflite(device="cuda"), make_table(), make_table(20_000, columns=100)
-    assert model.fits_at_once(small, 1000) == 32
+    assert fits_at_once(model, small, 1000) == 32
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=256 << 20))
-    assert model.fits_at_once(large, 1000) == 3
+    assert fits_at_once(model, large, 1000) == 3
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (1 << 20, 80 << 30))
-    assert model.fits_at_once(small, 1000) == 1
+    assert fits_at_once(model, small, 1000) == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

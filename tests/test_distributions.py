@@ -3,10 +3,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
-from noflite.distributions import Exponential, Gridded, Normal, Samples, difference, paired, truncate, with_truncation
+from noflite.distributions import (
+    EmpiricalDistribution,
+    Exponential,
+    Normal,
+    SplineDistribution,
+    difference,
+    paired,
+    truncate,
+    with_truncation,
+)
 from noflite.distributions.difference import Difference
-from noflite.distributions.gridded import FIRST_SCORES
 from noflite.distributions.packing import pack, unpack
+from noflite.distributions.spline import FIRST_SCORES
 from noflite.errors import InputError, Unsupported
 
 LEVELS = np.array([0.001, 0.05, 0.3, 0.5, 0.8, 0.95, 0.999])
@@ -23,7 +32,7 @@ def traced(frozen):
         return scores, frozen.logpdf(points) - stats.norm.logpdf(scores)
 
     tails = special.ndtr(-np.abs(FIRST_SCORES))
-    return Gridded.trace(score, np.where(FIRST_SCORES < 0, frozen.ppf(tails), frozen.isf(tails))[None])
+    return SplineDistribution.trace(score, np.where(FIRST_SCORES < 0, frozen.ppf(tails), frozen.isf(tails))[None])
 
 
 class TwoModes:
@@ -67,58 +76,60 @@ def cases():
 
 
 @pytest.mark.parametrize("name", cases())
-def test_law_equals_scipy(name):
-    law, truth, tolerance = cases()[name]
+def test_distribution_equals_scipy(name):
+    distribution, truth, tolerance = cases()[name]
     points = truth.ppf(LEVELS)
-    assert_allclose(law.cdf(points), LEVELS, atol=tolerance / 10)
-    assert_allclose(law.log_prob(points), truth.logpdf(points), atol=tolerance)
-    assert_allclose(law.quantile(LEVELS)[0], points, atol=tolerance * truth.std())
-    assert_allclose([law.mean()[0], law.std()[0]], [truth.mean(), truth.std()], atol=tolerance * truth.std())
+    assert_allclose(distribution.cdf(points), LEVELS, atol=tolerance / 10)
+    assert_allclose(distribution.log_prob(points), truth.logpdf(points), atol=tolerance)
+    assert_allclose(distribution.quantile(LEVELS)[0], points, atol=tolerance * truth.std())
+    assert_allclose(
+        [distribution.mean()[0], distribution.std()[0]], [truth.mean(), truth.std()], atol=tolerance * truth.std()
+    )
     third = truth.expect(lambda v: (v - 1) ** 3)
-    assert_allclose(law.third_moment(1.0), third, atol=20 * tolerance * truth.std() ** 3)
-    assert_allclose(law.expected_utility(np.tanh), truth.expect(np.tanh), atol=max(tolerance, 1e-6))
-    assert_allclose(law.expected_utility(lambda v: v > 1.2), truth.sf(1.2), atol=1e-3)
-    assert stats.kstest(law.sample(4000, 0)[0], truth.cdf).pvalue > 1e-3
-    assert_array_equal(law.cdf([-np.inf, np.inf]), [0, 1])
-    assert_array_equal(law.log_prob([-np.inf, np.inf]), [-np.inf, -np.inf])
-    assert_allclose(law.quantile([0, 1])[0], truth.support())
-    assert_array_equal(unpack(pack(law)).quantile(LEVELS), law.quantile(LEVELS))
+    assert_allclose(distribution.third_moment(1.0), third, atol=20 * tolerance * truth.std() ** 3)
+    assert_allclose(distribution.expected_utility(np.tanh), truth.expect(np.tanh), atol=max(tolerance, 1e-6))
+    assert_allclose(distribution.expected_utility(lambda v: v > 1.2), truth.sf(1.2), atol=1e-3)
+    assert stats.kstest(distribution.sample(4000, 0)[0], truth.cdf).pvalue > 1e-3
+    assert_array_equal(distribution.cdf([-np.inf, np.inf]), [0, 1])
+    assert_array_equal(distribution.log_prob([-np.inf, np.inf]), [-np.inf, -np.inf])
+    assert_allclose(distribution.quantile([0, 1])[0], truth.support())
+    assert_array_equal(unpack(pack(distribution)).quantile(LEVELS), distribution.quantile(LEVELS))
 
 
 def test_two_modes_convolve_to_three():
     arm = traced(TwoModes())
-    law, points = difference(arm, arm), np.linspace(-8, 8, 33)
+    distribution, points = difference(arm, arm), np.linspace(-8, 8, 33)
     parts = [(0.25, -6), (0.5, 0), (0.25, 6)]
-    assert_allclose(law.cdf(points), sum(w * stats.norm.cdf(points, m, 0.5**0.5) for w, m in parts), atol=2e-4)
+    assert_allclose(distribution.cdf(points), sum(w * stats.norm.cdf(points, m, 0.5**0.5) for w, m in parts), atol=2e-4)
     assert_allclose(
-        np.exp(law.log_prob(points)), sum(w * stats.norm.pdf(points, m, 0.5**0.5) for w, m in parts), atol=1e-3
+        np.exp(distribution.log_prob(points)), sum(w * stats.norm.pdf(points, m, 0.5**0.5) for w, m in parts), atol=1e-3
     )
-    assert_allclose(law.cdf(law.quantile(LEVELS)[0]), LEVELS, atol=1e-4)
-    assert_allclose(law.std(), np.sqrt(18.5), rtol=1e-3)
+    assert_allclose(distribution.cdf(distribution.quantile(LEVELS)[0]), LEVELS, atol=1e-4)
+    assert_allclose(distribution.std(), np.sqrt(18.5), rtol=1e-3)
 
 
 def test_difference_keeps_its_far_tails():
-    law, points = Difference(0.0, treated=normal(0, 1), control=normal(0, 1)), np.array([-30.0, -12, 9, 20])
-    assert_allclose(law.log_prob(points), stats.norm.logpdf(points, 0, 2**0.5), atol=0.05)
-    assert np.isfinite(law.log_prob([1e3, -1e6])).all()
+    distribution, points = Difference(0.0, treated=normal(0, 1), control=normal(0, 1)), np.array([-30.0, -12, 9, 20])
+    assert_allclose(distribution.log_prob(points), stats.norm.logpdf(points, 0, 2**0.5), atol=0.05)
+    assert np.isfinite(distribution.log_prob([1e3, -1e6])).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_truncated_difference_is_a_law(seed):
+def test_truncated_difference_is_a_distribution(seed):
     rng = np.random.default_rng(seed)
     arms = [normal(rng.normal(0, 5), rng.lognormal(0, 1.5)) for _ in range(2)]
-    law = with_truncation(difference(*arms), rng.choice([1e-3, 0.1]))
-    points = np.linspace(*law.quantile([0, 1])[0], 4001)
-    assert_allclose(integrate.trapezoid(np.exp(law.log_prob(points)), points), 1, atol=1e-3)
-    assert_allclose(law.cdf(law.quantile(LEVELS)[0]), LEVELS, atol=1e-4)
-    assert_allclose(law.std(), law.sample(200_000, 0).std(), rtol=0.01)
-    assert_allclose(with_truncation(law, 0).std(), np.hypot(arms[0].scale, arms[1].scale))
+    distribution = with_truncation(difference(*arms), rng.choice([1e-3, 0.1]))
+    points = np.linspace(*distribution.quantile([0, 1])[0], 4001)
+    assert_allclose(integrate.trapezoid(np.exp(distribution.log_prob(points)), points), 1, atol=1e-3)
+    assert_allclose(distribution.cdf(distribution.quantile(LEVELS)[0]), LEVELS, atol=1e-4)
+    assert_allclose(distribution.std(), distribution.sample(200_000, 0).std(), rtol=0.01)
+    assert_allclose(with_truncation(distribution, 0).std(), np.hypot(arms[0].scale, arms[1].scale))
 
 
 @pytest.mark.parametrize(("rho", "scale"), [(1, 1), (-1, 3)])
 def test_outcomes_in_lockstep(rho, scale):
-    law = difference(traced(stats.norm(1, 2)), normal(0, 1), rho)
-    assert_allclose(law.quantile([0.05, 0.5, 0.95])[0], stats.norm.ppf([0.05, 0.5, 0.95], 1, scale), atol=0.02)
+    distribution = difference(traced(stats.norm(1, 2)), normal(0, 1), rho)
+    assert_allclose(distribution.quantile([0.05, 0.5, 0.95])[0], stats.norm.ppf([0.05, 0.5, 0.95], 1, scale), atol=0.02)
     assert difference(normal(1, 1), normal(0, 1), 1).prob_positive() == 1
 
 
@@ -133,25 +144,30 @@ def test_makarov_bounds():
         assert low - 1e-3 <= difference(treated, control, rho).prob_positive() <= high + 1e-3
 
 
-def test_samples_are_their_empirical_law():
+def test_samples_are_their_empirical_distribution():
     draws = np.random.default_rng(0).standard_normal((3, 101))
-    law = Samples(draws)
-    assert_allclose(law.quantile(LEVELS), np.quantile(draws, LEVELS, axis=1, method="inverted_cdf").T)
-    assert_allclose(law.prob_positive(), (draws > 0).mean(axis=1))
-    assert_allclose([law.mean(), law.std()], [draws.mean(axis=1), draws.std(axis=1)])
-    assert_allclose(law.expected_utility(np.exp), np.exp(draws).mean(axis=1))
-    assert_array_equal(np.sort(law.sample(101)), np.sort(draws))
+    distribution = EmpiricalDistribution(draws)
+    assert_allclose(distribution.quantile(LEVELS), np.quantile(draws, LEVELS, axis=1, method="inverted_cdf").T)
+    assert_allclose(distribution.prob_positive(), (draws > 0).mean(axis=1))
+    assert_allclose([distribution.mean(), distribution.std()], [draws.mean(axis=1), draws.std(axis=1)])
+    assert_allclose(distribution.expected_utility(np.exp), np.exp(draws).mean(axis=1))
+    assert_array_equal(np.sort(distribution.sample(101)), np.sort(draws))
     with pytest.raises(Unsupported, match="no density"):
-        law.log_prob(0)
+        distribution.log_prob(0)
 
 
 def test_shapes_and_rows():
-    law = with_truncation(difference(normal([0, 10, 20], [1, 2, 3]), normal([0, 0, 0], [1, 1, 1])), 0.01)
-    assert_allclose(law.cdf([0, 10, 20]), 0.5)
-    assert_allclose(law.quantile([0.5, 0.5, 0.5]), [[0] * 3, [10] * 3, [20] * 3], atol=1e-9)
-    assert law.cdf([[1, 2]]).shape == (3, 2)
-    assert law.sample(7).shape == (3, 7)
-    assert_allclose(law[1].interval(0.8), np.array(law.interval(0.8))[:, 1:2])
-    for bad in (lambda: law.cdf([1, 2]), lambda: law.quantile(95), lambda: law.interval(90), lambda: law.cdf(np.nan)):
+    distribution = with_truncation(difference(normal([0, 10, 20], [1, 2, 3]), normal([0, 0, 0], [1, 1, 1])), 0.01)
+    assert_allclose(distribution.cdf([0, 10, 20]), 0.5)
+    assert_allclose(distribution.quantile([0.5, 0.5, 0.5]), [[0] * 3, [10] * 3, [20] * 3], atol=1e-9)
+    assert distribution.cdf([[1, 2]]).shape == (3, 2)
+    assert distribution.sample(7).shape == (3, 7)
+    assert_allclose(distribution[1].interval(0.8), np.array(distribution.interval(0.8))[:, 1:2])
+    for bad in (
+        lambda: distribution.cdf([1, 2]),
+        lambda: distribution.quantile(95),
+        lambda: distribution.interval(90),
+        lambda: distribution.cdf(np.nan),
+    ):
         with pytest.raises(InputError):
             bad()

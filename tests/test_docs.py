@@ -32,7 +32,7 @@ def test_the_readmes_python_runs(make_table):
     (example,), table = examples("README.md", "python"), make_table()
     names = {"X": table.x, "y": table.y, "t": table.t, "X_new": np.zeros((1, 3))}
     exec(example, names)
-    assert names["law"].mean() == pytest.approx(2, abs=0.3)
+    assert names["distribution"].mean() == pytest.approx(2, abs=0.3)
 
 
 def test_the_plug_in_examples_are_the_files_that_are_tested():

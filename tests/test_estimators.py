@@ -26,7 +26,8 @@ from torch.overrides import TorchFunctionMode
 from noflite import AutoNoflite, INFs, Noflite, load
 from noflite.distributions import Continuous
 from noflite.errors import InputError, Unsupported
-from noflite.training.neural import NeuralEstimator
+from noflite.models.batch import fit_many
+from noflite.models.neural import NeuralEstimator
 from noflite.training.stack import Stack
 
 MODELS = {
@@ -57,33 +58,33 @@ def fit(model, table):
 
 
 @every_model
-def test_learns_an_effect_law(name, make_table):
+def test_learns_an_effect_distribution(name, make_table):
     table, x = make_table(500), make_table(40, seed=1).x
     model = fit(clone(MODELS[name]).set_params(random_state=0), table)
-    law, arms = model.effect_distribution(x), [model.outcome_distribution(x, treatment=arm) for arm in (0, 1)]
+    distribution, arms = model.effect_distribution(x), [model.outcome_distribution(x, treatment=arm) for arm in (0, 1)]
     error = np.sqrt(np.mean((model.effect(x) - 2 - x[:, 1]) ** 2))
     if name == "constant":
         assert_allclose(model.effect(x), table.y[table.t].mean() - table.y[~table.t].mean())
     else:
         assert error < 0.55  # the best constant misses by 0.84
     if name not in ("constant", "ganite"):
-        assert 0.5 < law.std().mean() < 1.1
-    assert_allclose(law.mean(), arms[1].mean() - arms[0].mean(), atol=1e-6)
-    assert law.sample(9).shape == (40, 9)
-    assert_allclose(law.cdf(law.quantile(0.3)), 0.3, atol=0.01)
-    assert_allclose(law.expected_utility(lambda effect: effect), law.mean(), atol=5e-3)
+        assert 0.5 < distribution.std().mean() < 1.1
+    assert_allclose(distribution.mean(), arms[1].mean() - arms[0].mean(), atol=1e-6)
+    assert distribution.sample(9).shape == (40, 9)
+    assert_allclose(distribution.cdf(distribution.quantile(0.3)), 0.3, atol=0.01)
+    assert_allclose(distribution.expected_utility(lambda effect: effect), distribution.mean(), atol=5e-3)
     assert model.interventional_distribution(1, x).mean() == pytest.approx(arms[1].mean().mean(), abs=0.02)
     grid = np.linspace(-12, 12, 4000)[None]
     gaps = arms[0].cdf(grid) - arms[1].cdf(grid)
     makarov = gaps.max(axis=1).clip(0), 1 + gaps.min(axis=1).clip(max=0)
-    assert_allclose(law.prob_positive_bounds(), makarov, atol=0.02)
-    assert_array_equal(model.effect_distribution(x).interval(), law.interval())
-    assert_allclose(model.effect(x[5:8]), law.mean()[5:8], atol=1e-4)
-    if isinstance(law, Continuous):
-        assert np.isfinite(law.log_prob(0.0)).all()
+    assert_allclose(distribution.prob_positive_bounds(), makarov, atol=0.02)
+    assert_array_equal(model.effect_distribution(x).interval(), distribution.interval())
+    assert_allclose(model.effect(x[5:8]), distribution.mean()[5:8], atol=1e-4)
+    if isinstance(distribution, Continuous):
+        assert np.isfinite(distribution.log_prob(0.0)).all()
         coupled = model.effect_distribution(x[:5], rho=0.6)
-        assert_allclose(coupled.mean(), law.mean()[:5], atol=1e-4)
-        assert (coupled.std() < law.std()[:5]).all()
+        assert_allclose(coupled.mean(), distribution.mean()[:5], atol=1e-4)
+        assert (coupled.std() < distribution.std()[:5]).all()
     else:
         with pytest.raises(Unsupported, match="rho"):
             model.effect_distribution(x, rho=0.6)
@@ -104,7 +105,7 @@ def test_the_seed_reaches_everything(name, make_table):
 @every_model
 def test_fitting_many_equals_fitting_each(name, make_table):
     tables, models = [make_table(50), make_table(80, seed=1)], [brief(name, seed) for seed in (0, 1)]
-    assert type(models[0]).fit_many(models, tables) == [None, None]
+    assert fit_many(models, tables) == [None, None]
     for model, table in zip(models, tables, strict=True):
         assert_allclose(model.effect(table.x), fit(clone(model), table).effect(table.x), atol=1e-3)
 
@@ -115,7 +116,7 @@ def test_a_bad_table_fails_alone(name, make_table):
     bad = [replace(good, t=np.ones(50, bool)), replace(good, y=good.y[1:]), replace(good, x=good.x * np.nan)]
     coarse = replace(good, y=1.0 * (good.y > 0))  # a valid table, which the density estimators refuse
     models = [brief(name) for _ in range(5)]
-    *failures, doubtful, last = type(models[0]).fit_many(models, [*bad, coarse, good])
+    *failures, doubtful, last = fit_many(models, [*bad, coarse, good])
     assert [type(error) for error in failures] == [InputError] * 3
     assert (doubtful is not None) == models[0].for_populations
     assert last is None
@@ -128,7 +129,7 @@ def test_a_bad_table_fails_alone(name, make_table):
 def test_a_failed_second_stage_fails_alone(name, stage, make_table):
     models, table = [brief(name), brief(name)], make_table(50)
     setattr(models[0], stage, lambda *_: 1 / 0)
-    failure, success = type(models[0]).fit_many(models, [table, table])
+    failure, success = fit_many(models, [table, table])
     assert (type(failure), success) == (ZeroDivisionError, None)
     assert_allclose(models[1].quantile_effect(0.5), fit(brief(name), table).quantile_effect(0.5), atol=1e-3)
 
@@ -239,7 +240,7 @@ def test_a_step_stays_on_its_device(name, make_table):
     table, model = make_table(60), brief(name)
     member = model._member(table, model._scaling(table), 0)
     stack = Stack([type(member)(**vars(member) | {"device": "meta"})])
-    for stage in member.learner.stages():
+    for stage in member.network.stages():
         for update in stage:
             inputs = [*stack.state.values(), *stack._inputs(update, 0, 1, stack.rngs)[0]]
             stack._step(update, inputs)

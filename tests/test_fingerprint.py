@@ -9,8 +9,8 @@ import pytest
 import scipy
 import torch
 
-from noflite import fingerprint
 from noflite.harness.composing import compose
+from noflite.io import fingerprint
 
 SOURCE = """
 import numpy
@@ -116,15 +116,15 @@ def test_a_public_name_leads_to_its_model_and_no_other(source):
     [
         ("noflite", set()),
         ("noflite.cli", set()),
-        ("noflite.saving", set()),
-        ("noflite.progress", set()),
-        ("noflite.inputs.encoding", set()),
+        ("noflite.io.saving", set()),
+        ("noflite.training.progress", set()),
+        ("noflite.data.encoding", set()),
         ("noflite.report.tables", set()),
         ("noflite.harness.store", set()),
         ("noflite.baselines.ccn", set()),
         ("noflite.datasets.polynomial", set()),
         ("noflite.datasets.fetching", set()),
-        ("noflite.models.flows", {"model"}),
+        ("noflite.models.noflite.flows", {"model"}),
         ("noflite.training.stack", {"model"}),
         ("noflite.estimator", {"model"}),
         ("noflite.datasets.ihdp_sim", {"dataset"}),

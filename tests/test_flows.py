@@ -4,8 +4,8 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from noflite.models.flows import LAYERS, Flow, Gaussianization, Sigmoidal
-from noflite.models.priors import StudentPrior
+from noflite.models.noflite.flows import LAYERS, Flow, Gaussianization, Sigmoidal
+from noflite.models.noflite.priors import StudentPrior
 
 POINTS = np.array([-1e6, -1e3, -40, -4.5, -1, 0, 0.3, 2, 3.9, 7, 60, 1e3, 1e6])
 every_flow = pytest.mark.parametrize("kind", LAYERS)

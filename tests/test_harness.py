@@ -18,13 +18,13 @@ from noflite.baselines.constant import Constant
 from noflite.datasets.ihdp_sim import IHDPSim
 from sklearn.ensemble import RandomForestRegressor
 
-from noflite import fingerprint
 from noflite.cli import main
 from noflite.errors import InputError
 from noflite.harness import fitting
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.harness.store import Store
+from noflite.io import fingerprint
 from noflite.report.results import Results
 
 SMALL = ["dataset=ihdp_sim", "replications=3", "out=out"]
@@ -314,7 +314,7 @@ def test_n_jobs_reaches_the_workers_and_the_estimator_but_no_key(monkeypatch):
 
 def test_each_batch_is_stored_before_the_next_is_fitted(monkeypatch):
     seen, fit = [], Constant._fit
-    monkeypatch.setattr(Constant, "fits_at_once", lambda *_: 2)
+    monkeypatch.setattr("noflite.harness.runner.fits_at_once", lambda *_: 2)
     monkeypatch.setattr(Constant, "_fit", lambda self, table: seen.append(len(stored())) or fit(self, table))
     counts("model=constant", "replications=5", "n_jobs=1")
     assert seen == [0, 0, 1, 1, 2]

@@ -10,11 +10,11 @@ import pytest
 from noflite.baselines.constant import Constant
 from numpy.testing import assert_allclose, assert_array_equal
 
+from noflite.data.arms import read_arms
+from noflite.data.columns.cells import Cells
+from noflite.data.encoding import fit_encoder
+from noflite.data.preparing import prepare
 from noflite.errors import InputError
-from noflite.inputs.arms import read_arms
-from noflite.inputs.cells import Cells
-from noflite.inputs.encoding import fit_encoder
-from noflite.inputs.preparing import prepare
 
 MANY = [str(number) for number in range(1, 20)]
 

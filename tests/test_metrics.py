@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from noflite.benchmark import Protocol, Truth
-from noflite.distributions import Normal, Samples, with_truncation
+from noflite.distributions import EmpiricalDistribution, Normal, with_truncation
 from noflite.metrics import rows, scores
 
 
@@ -16,8 +16,8 @@ def truth():
     return Truth.with_unit_noise(rng.normal(mu0), rng.normal(mu1), mu0, mu1)
 
 
-def score(law, truth, protocol=PROTOCOL, names=tuple(scores.METRICS)):
-    return scores.score(scores.Case(law, truth, protocol, 500, 0), names)
+def score(distribution, truth, protocol=PROTOCOL, names=tuple(scores.METRICS)):
+    return scores.score(scores.Case(distribution, truth, protocol, 500, 0), names)
 
 
 def test_kde_equals_scipy():
@@ -39,7 +39,7 @@ def test_iou():
     )
 
 
-def test_the_true_law_gets_the_closed_forms(truth):
+def test_the_true_distribution_gets_the_closed_forms(truth):
     found, half = score(truth.law, truth), stats.norm.ppf(0.95) * 2**0.5
     exact = {"sqrt_pehe": 0, "ate_error": 0, "iou": 1, "width": 2 * half, "decision_accuracy": 1}
     sampled = {
@@ -55,7 +55,7 @@ def test_the_true_law_gets_the_closed_forms(truth):
     assert {name: found[name] for name in sampled} == pytest.approx(sampled, abs=0.02)
 
 
-def test_a_wrong_law_gets_the_closed_forms(truth):
+def test_a_wrong_distribution_gets_the_closed_forms(truth):
     mean = truth.law.mean()
     found = score(Normal(mean + 1, np.ones(4000)), truth)
     assert (found["sqrt_pehe"], found["ate_error"]) == pytest.approx((1, 1))
@@ -68,7 +68,7 @@ def test_protocols_choose_targets_and_metrics(truth):
     assert news["published_ll"] == news["ll_kde"]
     assert not {"published_iou", "decision_accuracy"} & set(news)
     assert not [name for name in score(truth.law, truth, Protocol()) if name.startswith("published")]
-    assert "ll_exact" not in score(Samples(truth.law.sample(500, 0)), truth)
+    assert "ll_exact" not in score(EmpiricalDistribution(truth.law.sample(500, 0)), truth)
 
 
 def test_truncation_flatters_only_the_published_likelihood(truth):
@@ -86,4 +86,4 @@ def test_a_row_that_cannot_be_scored_is_never_dropped(truth, value):
     draws = truth.law.sample(500, 0)
     draws[7] = value
     with pytest.raises(scores.Unscorable, match="1 of 4000"):
-        score(Samples(draws), truth)
+        score(EmpiricalDistribution(draws), truth)

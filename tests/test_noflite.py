@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from noflite import Noflite
-from noflite.models.flows import LAYERS
+from noflite.models.noflite.flows import LAYERS
 
 VARIANTS = [
     *({"flow": flow, "prior": prior} for flow in LAYERS for prior in ("normal", "student")),
@@ -17,22 +17,22 @@ VARIANTS = [
 
 
 @pytest.mark.parametrize("settings", VARIANTS, ids=str)
-def test_the_predicted_law_is_the_density_that_was_trained(settings, make_table):
+def test_the_predicted_distribution_is_the_density_that_was_trained(settings, make_table):
     table = make_table(200)
     model = Noflite(**{"steps": 40, "flow_layers": 2, "random_state": 0} | settings)
     model.fit(table.x, table.y, treatment=table.t)
-    parameters = torch.tensor(model._predict(model.learner_.parameters, table.x[:5]))
+    parameters = torch.tensor(model._predict(model.network_.parameters, table.x[:5]))
     slack = 5 if (model.flow, model.prior) == ("gaussianization", "student") else 1  # its tails use up the knots
     for arm in (0, 1):
-        law = model.outcome_distribution(table.x[:5], arm)
-        points = law.quantile([1e-6, 0.01, 0.2, 0.5, 0.7, 0.99, 1 - 1e-6])
+        distribution = model.outcome_distribution(table.x[:5], arm)
+        points = distribution.quantile([1e-6, 0.01, 0.2, 0.5, 0.7, 0.99, 1 - 1e-6])
         mean, log_scale, raw = parameters[:, arm, :1], parameters[:, arm, 1:2], parameters[:, arm, 2:, None]
         standardised = torch.tensor((points - table.y.mean()) / table.y.std())
-        latent, log_slope = (part[:, 0] for part in model.learner_.flow(standardised[:, None], raw))
+        latent, log_slope = (part[:, 0] for part in model.network_.flow(standardised[:, None], raw))
         prior = stats.t(5, mean, log_scale.exp()) if model.prior == "student" else stats.norm(mean, log_scale.exp())
-        assert_allclose(law.cdf(points), prior.cdf(latent), atol=5e-4 * slack)
+        assert_allclose(distribution.cdf(points), prior.cdf(latent), atol=5e-4 * slack)
         exact = prior.logpdf(latent) + log_slope.numpy() - np.log(table.y.std())
-        assert_allclose(law.log_prob(points), exact, atol=0.03 * slack)
+        assert_allclose(distribution.log_prob(points), exact, atol=0.03 * slack)
 
 
 @pytest.mark.parametrize("flow", LAYERS)
@@ -41,18 +41,18 @@ def test_a_flow_learns_skewed_noise(flow):
     x, t = rng.standard_normal((3000, 1)), rng.random(3000) < 0.5
     y = rng.exponential(size=3000) + t
     model = Noflite(flow=flow, flow_layers=2, flow_units=6, conditioning="t", steps=400, random_state=0)
-    law = model.fit(x[:2000], y[:2000], treatment=t[:2000]).outcome_distribution(x[2000:], 1)
-    best_normal = -stats.norm.entropy()  # -1.42, against the true law's -1
-    assert law.log_prob((y + ~t)[2000:]).mean() > best_normal + 0.25
+    distribution = model.fit(x[:2000], y[:2000], treatment=t[:2000]).outcome_distribution(x[2000:], 1)
+    best_normal = -stats.norm.entropy()  # -1.42, against the true distribution's -1
+    assert distribution.log_prob((y + ~t)[2000:]).mean() > best_normal + 0.25
 
 
 def test_the_defaults_are_calibrated(make_table):
     table, test = make_table(1000, columns=10), make_table(1000, seed=1, columns=10)
-    law = Noflite(random_state=0).fit(table.x, table.y, treatment=table.t).effect_distribution(test.x)
-    truth, (low, high) = stats.norm(2 + test.x[:, 1], 0.5**0.5), law.interval(0.9)
+    distribution = Noflite(random_state=0).fit(table.x, table.y, treatment=table.t).effect_distribution(test.x)
+    truth, (low, high) = stats.norm(2 + test.x[:, 1], 0.5**0.5), distribution.interval(0.9)
     assert 0.86 < np.mean(truth.cdf(high) - truth.cdf(low)) < 0.94
-    assert np.sqrt(np.mean((law.mean() - truth.mean()) ** 2)) < 0.25
-    assert np.isinf(law[:3].quantile([0, 1])).all()
+    assert np.sqrt(np.mean((distribution.mean() - truth.mean()) ** 2)) < 0.25
+    assert np.isinf(distribution[:3].quantile([0, 1])).all()
 
 
 def test_truncation_cuts_each_arm_at_prediction_only(make_table):
@@ -66,6 +66,6 @@ def test_the_mmd_penalty_balances_the_arms(make_table):
     table, gaps = make_table(400), []
     for mmd in (0, 30):
         model = Noflite(steps=150, mmd=mmd, random_state=0).fit(table.x, table.y, treatment=table.t)
-        phi = model._predict(lambda weights, x, net=model.learner_: net._balancer(weights, x)[0, 0].T, table.x)
+        phi = model._predict(lambda weights, x, net=model.network_: net._balancer(weights, x)[0, 0].T, table.x)
         gaps.append(np.sum((phi[table.t].mean(axis=0) - phi[~table.t].mean(axis=0)) ** 2))
     assert gaps[1] < gaps[0] / 20

@@ -18,11 +18,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from noflite import AutoNoflite, INFs, Noflite, assess, load, parallel, workers
+from noflite import AutoNoflite, INFs, Noflite, assess, load
 from noflite.cli import main
 from noflite.errors import NofliteError
-from noflite.overlap import Overlap
-from noflite.training import layers
+from noflite.models.batch import fit_many
+from noflite.nuisance.overlap import Overlap
+from noflite.training import layers, parallel, workers
 
 TESTS = Path(__file__).parent
 PATIENCE = 120  # seconds after which something counts as hung
@@ -81,7 +82,7 @@ def run(code):
 
 
 def test_progress_gives_the_time_left(monkeypatch, capsys):
-    monkeypatch.setattr("noflite.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("noflite.training.progress._LOG_SECONDS", 0)
     parallel.spread(abs, [1, 2], "Work", workers=1)
     assert "Work: 50%, 0:00:00 left" in capsys.readouterr().err
 
@@ -108,7 +109,7 @@ def test_one_job_is_one_thread_and_no_process(model, make_table, monkeypatch):
         model.quantile_effect(0.5)
         assert {pool["num_threads"] for pool in threadpool_info()} == {2}
     assert threads == {1}
-    assert type(model).fit_many([model, clone(model)], [table, table]) == [None, None]
+    assert fit_many([model, clone(model)], [table, table]) == [None, None]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
@@ -116,7 +117,7 @@ def test_results_do_not_depend_on_n_jobs(model, make_table):
     tables, effects = [make_table(130, seed) for seed in range(3)], []
     for n_jobs in (1, 3):
         copies = [clone(model).set_params(n_jobs=n_jobs, random_state=0) for _ in tables]
-        type(model).fit_many(copies, tables)
+        fit_many(copies, tables)
         effects.append([copy.effect_distribution(tables[0].x).sample(2) for copy in copies])
     assert_allclose(*effects, atol=1e-5)  # other neighbours in a stack may change the rounding
 
@@ -177,7 +178,7 @@ def test_spread_keeps_order_and_passes_errors_on(fork):
 def test_workers_end_with_their_parent_and_run_none_of_its_handlers(ending, fork):
     code = f"""
 import os, pathlib, signal, time
-from noflite import parallel
+from noflite.training import parallel
 
 def handle(*_):
     pathlib.Path(f"handled {{os.getpid()}}").touch()
@@ -246,7 +247,7 @@ sys.exit(child.exitcode)
 def test_a_visible_accelerator_costs_fork_only_once_pytorch_forbids_it():
     run("""
 import torch
-from noflite import parallel
+from noflite.training import parallel
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 def gradient(value):

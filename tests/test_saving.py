@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 from scipy import sparse
 
-from noflite import AutoNoflite, INFs, Noflite, load, saving
+from noflite import AutoNoflite, INFs, Noflite, load
 from noflite.errors import InputError, Unsupported
+from noflite.io import saving
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -32,7 +33,7 @@ def test_a_saved_model_predicts_the_same(model, wide, make_table):
     x = pd.DataFrame({"size": table.x[:, 0], "kind": np.where(table.x[:, 1] > 0, "a", None)})
     x, y = (sparse.random_array((80, 250), density=0.1, rng=0).tocsr(), table.y > 1) if wide else (x, table.y)
     model.fit(x, table.y if isinstance(model, INFs) else y, treatment=table.t).save("model")
-    assert load("model").rows_ is None
+    assert load("model").assignment_ is None
     assert_allclose(load("model").quantile_effect([0.1, 0.6]), model.quantile_effect([0.1, 0.6]))
     pd.testing.assert_frame_equal(load("model").summary(x[:9]), model.summary(x[:9]))
 

@@ -111,7 +111,7 @@ def test_predict_never_overwrites_its_input(table, capsys):
 def test_what_was_read_is_printed_before_pytorch_is_imported(table):
     table.loc[5, "age"] = None
     table.assign(seen="2024-01-31", région=table.region).to_csv("table.csv", index=False)
-    program = "import sys; sys.modules['noflite.study.fitting'] = None; from noflite.cli import main\n"
+    program = "import sys; sys.modules['noflite.cli.fitting'] = None; from noflite.cli import main\n"
     program += "try: main(sys.argv[1:])\nexcept ImportError: print('torch' in sys.modules)"
     command = [sys.executable, "-c", program, *FIT, "--covariates", "age,seen,région"]
     printed = subprocess.check_output(command, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
@@ -132,7 +132,7 @@ def test_the_saved_model_keeps_the_files_conventions(table):
     table.to_csv("table.csv", sep="\t", decimal=",", index=False)
     assert main([*QUICK, "--covariates", "pay,day"]) == 0
     new = table.loc[[217], ["pay", "day"]]
-    assert_allclose(load("model").encoder_.encode(new)[0], [[(day[217] - pd.Timestamp(0)).days, 3170]])
+    assert_allclose(load("model").training_columns_.encoder.encode(new)[0], [[(day[217] - pd.Timestamp(0)).days, 3170]])
     new.to_csv("new.tsv", sep="\t", index=False)
     assert main(["predict", "model", "new.tsv", "--out", "effects.csv"]) == 0
     assert list(pd.read_csv("effects.csv").outside_overlap) == [0]
@@ -216,7 +216,7 @@ def test_an_interrupted_fit_promises_no_resume(table, monkeypatch, capsys):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("noflite.study.fitting.assess", interrupt)
+    monkeypatch.setattr("noflite.cli.fitting.predict_held_out", interrupt)
     assert main([*QUICK, "--covariates", "age"]) == 130
     assert capsys.readouterr().err == "noflite: interrupted.\n"
 
@@ -244,16 +244,16 @@ def test_held_out_checks_expose_an_overfitted_model(make_table):
     table = make_table(120, columns=20)
     found = assess(Noflite(l1=0, flow_layers=0, steps=300, random_state=0), table.x, table.y, treatment=table.t)
     assert found.coverage(0.9) < 0.6
-    assert found.log_likelihood.mean() < found.blind_log_likelihood.mean()
+    assert found.held_out.log_likelihood.mean() < found.held_out.marginal_log_likelihood.mean()
 
 
 def test_held_out_checks_of_a_binary_outcome(make_table):
     table = make_table(600)
     found = assess(AutoNoflite(effort=0.15, random_state=0), table.x, table.y > 1, treatment=table.t)
-    assert stats.kstest(found.ranks, "uniform").pvalue > 1e-3
+    assert stats.kstest(found.held_out.pit, "uniform").pvalue > 1e-3
     entropies = [stats.bernoulli(np.mean(table.y[table.t == arm] > 1)).entropy() for arm in table.t]
-    assert found.blind_log_likelihood.mean() == pytest.approx(-np.mean(entropies), abs=0.02)
-    assert found.log_likelihood.mean() > found.blind_log_likelihood.mean() + 0.1
+    assert found.held_out.marginal_log_likelihood.mean() == pytest.approx(-np.mean(entropies), abs=0.02)
+    assert found.held_out.log_likelihood.mean() > found.held_out.marginal_log_likelihood.mean() + 0.1
 
 
 @pytest.mark.parametrize("rho", [-1, -0.6, 0, 0.7, 1])
@@ -261,11 +261,19 @@ def test_rho_and_the_bounds_against_simulated_couplings(rho):
     first, second = np.random.default_rng(0).multivariate_normal([0, 0], [[1, rho], [rho, 1]], 200_000).T
     counts, one = np.arange(30.0), np.ones(1)
     skewed = [(Exponential(0 * one, 2 * one), stats.expon(0, 2)), (Normal(one, one), stats.norm(1))]
-    counted = [(Discrete(counts, law.cdf(counts)[None]), law) for law in (stats.poisson(3), stats.poisson(2))]
+    counted = [
+        (Discrete(counts, distribution.cdf(counts)[None]), distribution)
+        for distribution in (stats.poisson(3), stats.poisson(2))
+    ]
     for (treated, true1), (control, true0) in (skewed, counted):
         effects = true1.ppf(special.ndtr(first)) - true0.ppf(special.ndtr(second))
-        law, (low, high) = difference(treated, control, rho), difference(treated, control).prob_positive_bounds()
-        assert_allclose([law.prob_positive()[0], law.std()[0]], [np.mean(effects > 0), effects.std()], 0.01, 0.004)
+        distribution, (low, high) = (
+            difference(treated, control, rho),
+            difference(treated, control).prob_positive_bounds(),
+        )
+        assert_allclose(
+            [distribution.prob_positive()[0], distribution.std()[0]], [np.mean(effects > 0), effects.std()], 0.01, 0.004
+        )
         assert low - 0.004 <= np.mean(effects > 0) <= high + 0.004
 
 
@@ -287,13 +295,13 @@ def test_rows_that_one_arm_lacks_are_marked():
     assert_array_equal(model.outside_overlap(rows), [0, 0, 1, 1, 1, 1])
 
 
-def test_plots_draw_the_laws():
-    law, figure = Normal(np.array([0.0, 3.0]), np.ones(2)), Figure()
+def test_plots_draw_the_distributions():
+    distribution, figure = Normal(np.array([0.0, 3.0]), np.ones(2)), Figure()
     person, people, population, coin = figure.subplots(4)
-    points, heights = plots.plot_person(law, 1, person).lines[0].get_data()
+    points, heights = plots.plot_person(distribution, 1, person).lines[0].get_data()
     assert_allclose(heights, stats.norm.pdf(points, 3), atol=1e-3)
-    assert len(plots.plot_people(law, [0, 1], axes=people).lines) == 2
-    points, heights = plots.plot_population(law, population).lines[0].get_data()
+    assert len(plots.plot_people(distribution, [0, 1], axes=people).lines) == 2
+    points, heights = plots.plot_population(distribution, population).lines[0].get_data()
     assert_allclose(heights, (stats.norm.pdf(points) + stats.norm.pdf(points, 3)) / 2, atol=1e-3)
     masses = plots.plot_person(Discrete(np.array([0.0, 1.0]), np.array([[0.3, 1]])), 0, coin).lines[0].get_ydata()
     assert_allclose(masses, [0.3, 0.7])

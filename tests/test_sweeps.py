@@ -19,7 +19,7 @@ from scipy import special, stats
 
 from noflite import INFs
 from noflite.cli import main
-from noflite.distributions import Discrete, Normal, Samples
+from noflite.distributions import Discrete, EmpiricalDistribution, Normal
 from noflite.harness import app
 from noflite.harness.composing import compose
 from noflite.harness.job import Place
@@ -45,9 +45,9 @@ def test_the_tuning_score_weights_rows_by_their_inverse_propensity(make_table):
     train, held = make_table(20_000), make_table(300, seed=1)
     weights = 1 / special.expit((2 * held.t - 1) * (0.7 * held.x[:, 0] - 0.4))
     expected = np.average(stats.norm.logpdf(held.y, 1, 2), weights=weights)
-    laws = [Normal(np.ones(size), np.full(size, 2.0)) for size in held.arm_sizes]
-    assert weighted_log_likelihood(laws, train, held, 500, 0) == pytest.approx(expected, abs=0.01)
-    drawn = [Samples(law.sample(2000, 0)) for law in laws]
+    distributions = [Normal(np.ones(size), np.full(size, 2.0)) for size in held.arm_sizes]
+    assert weighted_log_likelihood(distributions, train, held, 500, 0) == pytest.approx(expected, abs=0.01)
+    drawn = [EmpiricalDistribution(distribution.sample(2000, 0)) for distribution in distributions]
     assert weighted_log_likelihood(drawn, train, held, 2000, 0) == pytest.approx(expected, abs=0.05)
     coins = [Discrete(np.array([0.0, 1.0]), np.tile([0.999, 1], (size, 1))) for size in held.arm_sizes]
     assert weighted_log_likelihood(coins, train, replace(held, y=0 * held.y), 500, 0) == pytest.approx(np.log(0.999))
@@ -80,7 +80,7 @@ def test_a_sweeper_gets_the_score_and_the_report_names_the_winner(monkeypatch, c
 def test_a_grid_is_one_stack_and_scores_as_its_points_do_alone(monkeypatch):
     sizes, train = [], Stack.train
     monkeypatch.setattr(Stack, "train", lambda self: sizes.append(len(self.members)) or train(self))
-    monkeypatch.setattr("noflite.parallel.cpu_count", lambda: 1)
+    monkeypatch.setattr("noflite.training.parallel.cpu_count", lambda: 1)
     shared = [*SMALL, "replications=1", "model.steps=20"]
     assert main(["run", *shared, "grid={lr:[0.01,0.003],l2:[0.0,0.1]}"]) == 0
     assert sizes == [4]

@@ -12,11 +12,11 @@ import pyreadstat
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from noflite.cli.outputs import write_answers
+from noflite.data.columns.conventions import Conventions
 from noflite.errors import InputError
-from noflite.inputs.conventions import Conventions
-from noflite.io import delimited, reading, table, workbooks
-from noflite.study.outputs import write_answers
-from noflite.study.reading import Roles, read_study
+from noflite.io.tables import delimited, reading, table, workbooks
+from noflite.io.tables.study import Roles, read_study
 
 FILES = Path(__file__).parent / "files"
 ROLES = Roles("t", "y", None)

@@ -13,12 +13,12 @@ from numpy.testing import assert_allclose
 from plain_noflite import PlainNoflite
 from scipy import sparse
 
-from noflite import Noflite, parallel
+from noflite import Noflite
+from noflite.data.observed import Observed
 from noflite.errors import Diverged
-from noflite.files import cache_folder
 from noflite.harness.composing import compose
-from noflite.observed import Observed
-from noflite.training import compiler, graphs, trainer
+from noflite.io.files import cache_folder
+from noflite.training import compiler, graphs, parallel, trainer
 from noflite.training.layers import linear, projected_noise
 from noflite.training.optimizers import Optimizer, clock
 from noflite.training.stack import Stack, _changed_by
@@ -55,7 +55,7 @@ def test_stacked_steps_equal_an_ordinary_pytorch_loop(make_table):
         for name, copy, weight in plain_weights(plain):
             weight.copy_(alone._weights(alone.state)[name][0, copy])
         x, y, t = (torch.tensor(member.tables[name], dtype=torch.float32) for name in "xyt")
-        ((_, (calls,)),) = alone._blocks(member.learner.stages()[0])
+        ((_, (calls,)),) = alone._blocks(member.network.stages()[0])
         for _, rows, noise in calls:
             rows = rows.flatten()
             plain.step(x[rows], y[rows] + 0.5 * noise.flatten(), t[rows] > 0, torch.tensor(member.settings["shares"]))
@@ -105,7 +105,7 @@ def test_sparse_covariates_train_like_dense_ones(make_table):
     assert_same(*train(members), atol=1e-3)
 
 
-def test_projected_noise_has_the_law_and_mean_gradient_of_noise_on_every_input():
+def test_projected_noise_has_the_distribution_and_mean_gradient_of_noise_on_every_input():
     torch.manual_seed(0)
     weight = torch.randn(1, 1, 12, 3, dtype=torch.float64, requires_grad=True)
     found = []

@@ -1,4 +1,4 @@
-# Scores any model on its population laws alone.
+# Scores any model on its population distributions alone.
 defaults:
   - default
   - _self_

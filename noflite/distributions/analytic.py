@@ -1,4 +1,4 @@
-"""Laws in closed form."""
+"""Distributions in closed form."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class _LocationScale(Continuous):
 @dataclass(frozen=True, eq=False, repr=False)
 class Normal(_LocationScale):
     def rescaled(self, shift: Array | float, scale: Array | float) -> "Normal":
-        """The law of shift + scale * X, for numbers or for one of each a row."""
+        """The distribution of shift + scale * X, for numbers or for one of each a row."""
         return Normal(shift + scale * self.loc, scale * self.scale)
 
     def _evaluate(self, values: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Laws with a density, handled through the normal score z = Phi^-1(F(x)), which keeps its precision in both tails."""
+"""Distributions with a density, handled through the normal score z = Phi^-1(F(x)), which keeps its precision in both tails."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import torch
 from scipy.special import ndtr, ndtri
 
 from noflite.arrays import Array
-from noflite.distributions.law import Law, blocks, weighted_moments
+from noflite.distributions.base import Distribution, blocks, weighted_moments
 
 LAST_SCORE = 37.0  # beyond it a tail's probability underflows
 _KNOT_SCORES = np.array([0.6, 1.2, 1.8, 2.5, 3.2, 4.0, 5.0, 6.5, 8.5, 11.0, 14.0, 18.0])
@@ -43,7 +43,7 @@ def gauss_legendre(knots: Array, pieces: int = 1) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Continuous(Law):
+class Continuous(Distribution):
     @abstractmethod
     def _evaluate(self, values: Array) -> tuple[Array, Array]:
         """The normal score and the log-density."""
@@ -53,7 +53,7 @@ class Continuous(Law):
         """The inverse of the normal score."""
 
     def _knots(self) -> Array:
-        """Sorted points, (rows, k), that span the law and between which its density is smooth."""
+        """Sorted points, (rows, k), that span the distribution and between which its density is smooth."""
         return self._value(self._for_each_row(np.r_[-_KNOT_SCORES[::-1], 0, _KNOT_SCORES][None]))
 
     def _cdf(self, values: Array) -> Array:
@@ -80,7 +80,7 @@ class Continuous(Law):
     def _find_moments(self) -> tuple[Array, Array, Array]:
         moments = np.empty((3, len(self)))
         for rows in blocks(len(self), 256):
-            law = self[rows]
-            nodes, weights = gauss_legendre(law._knots(), pieces=2)
-            moments[:, rows] = weighted_moments(nodes, weights * np.exp(law._log_prob(nodes)))
+            distribution = self[rows]
+            nodes, weights = gauss_legendre(distribution._knots(), pieces=2)
+            moments[:, rows] = weighted_moments(nodes, weights * np.exp(distribution._log_prob(nodes)))
         return moments[0], moments[1], moments[2]

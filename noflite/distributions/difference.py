@@ -1,4 +1,4 @@
-"""The law of the effect Y1 - Y0, from the laws of the outcomes and a Gaussian copula between them."""
+"""The distribution of the effect Y1 - Y0, from the distributions of the outcomes and a Gaussian copula between them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,12 +9,12 @@ from scipy.special import ndtr, ndtri
 
 from noflite.arrays import Array
 from noflite.distributions.analytic import Normal
+from noflite.distributions.base import Distribution, blocks
 from noflite.distributions.continuous import LAST_SCORE, Continuous, gauss_legendre, normal_log_density
 from noflite.distributions.discrete import Discrete, discrete_difference
-from noflite.distributions.gridded import Gridded
-from noflite.distributions.law import Law, blocks
+from noflite.distributions.empirical import EmpiricalDistribution
 from noflite.distributions.roots import invert
-from noflite.distributions.samples import Samples
+from noflite.distributions.spline import SplineDistribution
 from noflite.distributions.truncated import truncate
 from noflite.errors import InputError, Unsupported
 
@@ -27,13 +27,15 @@ def check_rho(rho: float) -> None:
         raise InputError(f"rho must lie between -1 and 1, not {rho}.")
 
 
-def difference(treated: Law, control: Law, rho: float = 0.0) -> Law:
+def difference(treated: Distribution, control: Distribution, rho: float = 0.0) -> Distribution:
     """`rho` is the correlation of the outcomes' normal scores: 0 makes them independent, 1 keeps everyone's rank."""
     check_rho(rho)
     if isinstance(treated, Discrete) and isinstance(control, Discrete):
         return discrete_difference(treated, control, rho)
     if not (isinstance(treated, Continuous) and isinstance(control, Continuous)):
-        raise Unsupported("Only two continuous or two discrete laws can be coupled. Pair samples with `paired`.")
+        raise Unsupported(
+            "Only two continuous or two discrete distributions can be coupled. Pair samples with `paired`."
+        )
     if isinstance(treated, Normal) and isinstance(control, Normal):
         scale = np.sqrt((treated.scale - control.scale) ** 2 + 2 * (1 - rho) * treated.scale * control.scale)
         if scale.all():
@@ -41,11 +43,11 @@ def difference(treated: Law, control: Law, rho: float = 0.0) -> Law:
     if abs(rho) > _LOCKSTEP:  # one outcome fixes the other, and the effect may have no density
         gaps = treated.quantile(_LOCKSTEP_LEVELS) - control.quantile(_LOCKSTEP_LEVELS[:: int(np.sign(rho))])
         gaps += (treated.mean() - control.mean() - gaps.mean(axis=1))[:, None]
-        return Samples(gaps, treated=treated, control=control)
+        return EmpiricalDistribution(gaps, treated=treated, control=control)
     return Difference(rho, treated=treated, control=control)
 
 
-def with_truncation(effect: Law, tail: float) -> Law:
+def with_truncation(effect: Distribution, tail: float) -> Distribution:
     """The effect of independent outcomes that each lose this much of each tail, in place of any earlier cut."""
     treated, control = effect.treated, effect.control
     if not (isinstance(treated, Continuous) and isinstance(control, Continuous)):
@@ -106,9 +108,9 @@ class Difference(Continuous):
         return np.where(finite, values, self.treated._value(ends) - self.control._value(-ends))
 
     @cached_property
-    def _table(self) -> Gridded:
+    def _table(self) -> SplineDistribution:
         scores = np.array([[-5.5, -4.0, -3.0, -1.5, 0.0, 1.5, 3.0, 4.0, 5.5]])
-        return Gridded.trace(self._score, self._value(self._for_each_row(scores)))
+        return SplineDistribution.trace(self._score, self._value(self._for_each_row(scores)))
 
     @cached_property
     def _arm_knots(self) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Laws on finitely many values: binary outcomes, ratings, counts, and amounts with a point mass."""
+"""Distributions on finitely many values: binary outcomes, ratings, counts, and amounts with a point mass."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,14 +8,14 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri, owens_t
 
 from noflite.arrays import Array
-from noflite.distributions.law import SHARED, Law, blocks, search_rows, weighted_moments
+from noflite.distributions.base import SHARED, Distribution, blocks, search_rows, weighted_moments
 from noflite.errors import Unsupported
 
 _MOST_EFFECTS = 1025
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Discrete(Law):
+class Discrete(Distribution):
     """`support` is sorted, (k,), and `cumulative` is P(X <= value), (rows, k). `log_prob` is the log of a mass."""
 
     support: Array = field(metadata=SHARED)
@@ -41,7 +41,9 @@ class Discrete(Law):
 
     def _log_prob(self, values: Array) -> Array:
         if self.binned:
-            raise Unsupported("This law has point masses among many other values, so it has no density. Use cdf.")
+            raise Unsupported(
+                "This distribution has point masses among many other values, so it has no density. Use cdf."
+            )
         with np.errstate(divide="ignore"):
             return np.log(self._cdf(values) - self._below(values))
 

@@ -1,4 +1,4 @@
-"""Mixtures: of a few normal laws in each row, and of all the rows of any law."""
+"""Mixtures: of a few normal distributions in each row, and of all the rows of any distribution."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from noflite.arrays import Array
+from noflite.distributions.base import Distribution, blocks
 from noflite.distributions.continuous import Continuous, mixed, normal_log_density
 from noflite.distributions.discrete import Discrete
-from noflite.distributions.gridded import Gridded
-from noflite.distributions.law import Law, blocks
+from noflite.distributions.empirical import EmpiricalDistribution
 from noflite.distributions.roots import invert
-from noflite.distributions.samples import Samples
+from noflite.distributions.spline import SplineDistribution
 
 _POOLED_DRAWS = 200_000
 _FIRST_LEVELS = np.linspace(0.002, 0.998, 40)  # many, as a wide bin can hide a bump between its ends
@@ -52,28 +52,30 @@ class NormalMixture(Continuous):
         return mean, (weights * (gaps**2 + variances)).sum(axis=1), (weights * gaps * (gaps**2 + 3 * variances)).sum(1)
 
 
-def average(law: Law) -> Law:
-    """The law, as one row, of a draw from a row that is itself picked at random."""
-    if isinstance(law, Discrete):
-        return Discrete(law.support, law.cumulative.mean(axis=0, keepdims=True), law.binned)
-    if not isinstance(law, Continuous):
-        each = int(np.clip(_POOLED_DRAWS // len(law), 1, 500))
-        return Samples(law.quantile(_strata(len(law), each)).reshape(1, -1))
+def average(distribution: Distribution) -> Distribution:
+    """The distribution, as one row, of a draw from a row that is itself picked at random."""
+    if isinstance(distribution, Discrete):
+        return Discrete(distribution.support, distribution.cumulative.mean(axis=0, keepdims=True), distribution.binned)
+    if not isinstance(distribution, Continuous):
+        each = int(np.clip(_POOLED_DRAWS // len(distribution), 1, 500))
+        return EmpiricalDistribution(distribution.quantile(_strata(len(distribution), each)).reshape(1, -1))
 
     def score(_: Array, points: Array) -> tuple[Array, Array]:
         parts = []
-        for rows in blocks(len(law), points.shape[1]):
-            part = law[rows]
+        for rows in blocks(len(distribution), points.shape[1]):
+            part = distribution[rows]
             found = mixed(*part._evaluate(part._for_each_row(points)), -np.log(len(part)), axis=0)
-            parts.append([*found, np.full(points.shape[1], np.log(len(part) / len(law)))])
+            parts.append([*found, np.full(points.shape[1], np.log(len(part) / len(distribution)))])
         scores, log_densities, log_shares = np.swapaxes(parts, 0, 1)
         scores, log_density = mixed(scores, log_densities, log_shares, axis=0)
         return scores[None], (log_density - normal_log_density(scores))[None]
 
-    ends = law._value(law._for_each_row(np.array([[-30.0, -12.0, -5.0, 5.0, 12.0, 30.0]])))
-    some = law[:: -(-len(law) // 500)]
+    ends = distribution._value(distribution._for_each_row(np.array([[-30.0, -12.0, -5.0, 5.0, 12.0, 30.0]])))
+    some = distribution[:: -(-len(distribution) // 500)]
     inner = np.quantile(some._value(ndtri(_strata(len(some), 8))), _FIRST_LEVELS)
-    return Gridded.trace(score, np.unique(np.r_[ends[:, :3].min(axis=0), inner, ends[:, 3:].max(axis=0)])[None])
+    return SplineDistribution.trace(
+        score, np.unique(np.r_[ends[:, :3].min(axis=0), inner, ends[:, 3:].max(axis=0)])[None]
+    )
 
 
 def _strata(rows: int, each: int) -> Array:

@@ -1,4 +1,4 @@
-"""Laws as named arrays, so that they can be kept without pickle."""
+"""Distributions as named arrays, so that they can be kept without pickle."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -8,36 +8,45 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.distributions.analytic import Exponential, Normal
+from noflite.distributions.base import Distribution
 from noflite.distributions.difference import Difference
 from noflite.distributions.discrete import Discrete
-from noflite.distributions.gridded import Gridded
-from noflite.distributions.law import Law
+from noflite.distributions.empirical import EmpiricalDistribution
 from noflite.distributions.mixtures import NormalMixture
-from noflite.distributions.samples import Samples
+from noflite.distributions.spline import SplineDistribution
 from noflite.distributions.truncated import Truncated
 from noflite.errors import Unsupported
 
-_KINDS: dict[str, type[Law]] = {
+_KINDS: dict[str, type[Distribution]] = {
     kind.__name__: kind
-    for kind in (Difference, Discrete, Exponential, Gridded, Normal, NormalMixture, Samples, Truncated)
+    for kind in (
+        Difference,
+        Discrete,
+        Exponential,
+        SplineDistribution,
+        Normal,
+        NormalMixture,
+        EmpiricalDistribution,
+        Truncated,
+    )
 }
 
 
-def pack(law: Law, prefix: str = "") -> dict[str, Array]:
-    kind = type(law).__name__
-    if _KINDS.get(kind) is not type(law):
-        raise Unsupported(f"A {kind} can't be stored. The laws that can: {', '.join(_KINDS)}.")
+def pack(distribution: Distribution, prefix: str = "") -> dict[str, Array]:
+    kind = type(distribution).__name__
+    if _KINDS.get(kind) is not type(distribution):
+        raise Unsupported(f"A {kind} can't be stored. The distributions that can: {', '.join(_KINDS)}.")
     arrays = {f"{prefix}kind": np.array(kind)}
-    for part in fields(law):
-        value = getattr(law, part.name)
-        if isinstance(value, Law):
+    for part in fields(distribution):
+        value = getattr(distribution, part.name)
+        if isinstance(value, Distribution):
             arrays |= pack(value, f"{prefix}{part.name}.")
         elif value is not None and part.name != "rng":
             arrays[prefix + part.name] = np.asarray(value)
     return arrays
 
 
-def unpack(arrays: Mapping[str, Array], prefix: str = "") -> Law:
+def unpack(arrays: Mapping[str, Array], prefix: str = "") -> Distribution:
     kind = _KINDS[str(arrays[f"{prefix}kind"])]
     parts: dict[str, Any] = {}
     for part in fields(kind):

@@ -1,4 +1,4 @@
-"""A law with both tails cut off."""
+"""A distribution with both tails cut off."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,11 @@ from noflite.distributions.continuous import Continuous
 from noflite.errors import InputError
 
 
-def truncate(law: Continuous, tail: float) -> Continuous:
-    """The law with this much probability cut from each tail, in place of any earlier cut."""
+def truncate(distribution: Continuous, tail: float) -> Continuous:
+    """The distribution with this much probability cut from each tail, in place of any earlier cut."""
     if not 0 <= tail < 0.5:
         raise InputError(f"The truncation probability must be at least 0 and below 0.5, not {tail}.")
-    whole = law.whole if isinstance(law, Truncated) else law
+    whole = distribution.whole if isinstance(distribution, Truncated) else distribution
     return Truncated(whole, tail) if tail else whole
 
 

@@ -17,13 +17,13 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from noflite.errors import InputError, NofliteError, WriteFailed
-from noflite.files import atomically
 from noflite.harness.composing import CONFIG_MODULE, compose, jobs_of
 from noflite.harness.job import Job
 from noflite.harness.overrides import quoted, unknown_setting
 from noflite.harness.runner import Outcome, run_together
 from noflite.harness.store import Cell
 from noflite.harness.tracking import Illustrator, tracked
+from noflite.io.files import atomically
 from noflite.metrics import validation
 
 _HEADLINE = (validation.METRIC, "ll_kde", "sqrt_pehe", "coverage", "log_prob_out_0", "log_prob_out_1")

@@ -7,9 +7,9 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from noflite.errors import DataUnavailable, InputError
-from noflite.files import data_folder
 from noflite.harness.composing import CONFIG_MODULE, compose
 from noflite.harness.job import build
+from noflite.io.files import data_folder
 
 
 def names(group: str = "dataset") -> list[str]:

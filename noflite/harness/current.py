@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from noflite import fingerprint
 from noflite.harness.runs import Places, Run, conflict, runs_of
 from noflite.harness.store import Batch, Plan
+from noflite.io import fingerprint
 
 ORACLE = "oracle"
 

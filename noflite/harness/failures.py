@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from noflite import fingerprint
 from noflite.errors import NofliteError
 from noflite.harness.store import Store
+from noflite.io import fingerprint
 
 
 def summary(error: BaseException) -> str:

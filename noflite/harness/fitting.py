@@ -7,17 +7,20 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from sklearn.base import clone
 
+from noflite.models.batch import fit_many
+
 if TYPE_CHECKING:
     from noflite.benchmark import Dataset, Replication
-    from noflite.distributions import Law
+    from noflite.data.observed import Observed
+    from noflite.distributions import Distribution
     from noflite.estimator import Estimator
-    from noflite.observed import Observed
 
 
 class Place(NamedTuple):
@@ -69,25 +72,27 @@ def unfitted(model: Any, seeds: Seeds, device: str, n_jobs: int | None) -> Estim
     return estimator.set_params(**{name: value for name, value in given.items() if name in known})
 
 
-def fit(estimators: Sequence[Estimator], data: Sequence[Replication], seeds: Seeds) -> list[Exception | None]:
+def fit(
+    estimators: Sequence[Estimator], data: Sequence[Replication], seeds: Seeds, cache: Path
+) -> list[Exception | None]:
     """Fit each estimator to its training rows, and give each one's error or None.
 
     `seeds` are the first fit's. A model that asks for several fits at once must draw from each one's `random_state`.
     """
     seed_globals(seeds.fitting)
-    return type(estimators[0]).fit_many(estimators, [replication.train for replication in data])
+    return fit_many(estimators, [replication.train for replication in data], cache)
 
 
-def effects(model: Estimator, data: Replication) -> tuple[Law, ...]:
+def effects(model: Estimator, data: Replication) -> tuple[Distribution, ...]:
     """Predict the distribution of each test row's effect."""
     return (model.effect_distribution(data.test_x),)
 
 
-def populations(model: Estimator) -> tuple[Law, ...]:
+def populations(model: Estimator) -> tuple[Distribution, ...]:
     """Predict the population's distribution of the outcome in each arm."""
     return tuple(model.interventional_distribution(arm) for arm in (0, 1))
 
 
-def factual_outcomes(model: Estimator, rows: Observed) -> tuple[Law, ...]:
+def factual_outcomes(model: Estimator, rows: Observed) -> tuple[Distribution, ...]:
     """Predict the distribution of each row's outcome in the arm that it was in, the controls first."""
     return tuple(model.outcome_distribution(rows.x[rows.t == arm], arm) for arm in (0, 1))

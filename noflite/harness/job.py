@@ -11,7 +11,6 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 
-from noflite import fingerprint
 from noflite.benchmark import Dataset, Replication
 from noflite.errors import InputError, NofliteError
 from noflite.estimator import Estimator
@@ -21,8 +20,9 @@ from noflite.harness.fitting import Seeds
 from noflite.harness.oracle import Oracle
 from noflite.harness.outsider import Outsider
 from noflite.harness.store import Batch, Cell, Store
+from noflite.io import fingerprint
 from noflite.metrics import scores, validation
-from noflite.parallel import cores
+from noflite.training.parallel import cores
 from noflite.training.trainer import resolve_device
 
 _OF_THE_RUN = ("out", "shard", "shards", "grid", "wandb", "n_jobs")

@@ -2,4 +2,4 @@
 
 
 class Oracle:
-    """Stands for the data set's own true law. It is no estimator: nothing is fitted, and no model sees the truth."""
+    """Stands for the data set's own true distribution. It is no estimator: nothing is fitted, and no model sees the truth."""

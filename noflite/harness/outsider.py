@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Samples, paired
+from noflite.data.observed import Observed
+from noflite.distributions import EmpiricalDistribution, paired
 from noflite.errors import InputError
 from noflite.estimator import Estimator
-from noflite.observed import Observed
 
 
 class Outsider(Estimator):
@@ -43,8 +43,8 @@ class Outsider(Estimator):
             raise InputError(f"sample must give an array of shape {(x.shape[0], self.draws)}, not {draws.shape}.")
         return draws
 
-    def _outcomes(self, x: Matrix) -> tuple[Samples, Samples]:
-        return Samples(self._draws(x, 0)), Samples(self._draws(x, 1))
+    def _outcomes(self, x: Matrix) -> tuple[EmpiricalDistribution, EmpiricalDistribution]:
+        return EmpiricalDistribution(self._draws(x, 0)), EmpiricalDistribution(self._draws(x, 1))
 
-    def _effect(self, x: Matrix, rho: float | None) -> Samples:
+    def _effect(self, x: Matrix, rho: float | None) -> EmpiricalDistribution:
         return paired(self._draws(x, 1), self._draws(x, 0))

@@ -1,4 +1,4 @@
-"""Predicted laws, kept beside the scores."""
+"""Predicted distributions, kept beside the scores."""
 
 import json
 import zipfile
@@ -8,22 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from noflite.distributions import Law
+from noflite.distributions import Distribution
 from noflite.distributions.packing import pack, unpack
-from noflite.files import atomically
+from noflite.io.files import atomically
 
 
 @dataclass(frozen=True)
 class Prediction:
-    laws: dict[str, tuple[Law, ...]]
+    distributions: dict[str, tuple[Distribution, ...]]
     """By the name of the question that they answer."""
     made: dict[str, Any]
 
     def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = {"counts": json.dumps({name: len(laws) for name, laws in self.laws.items()})}
-        for name, laws in self.laws.items():
-            for index, law in enumerate(laws):
-                arrays |= pack(law, f"{name}{index}.")
+        arrays: dict[str, Any] = {
+            "counts": json.dumps({name: len(distributions) for name, distributions in self.distributions.items()})
+        }
+        for name, distributions in self.distributions.items():
+            for index, distribution in enumerate(distributions):
+                arrays |= pack(distribution, f"{name}{index}.")
         with atomically(path) as draft:
             np.savez(draft, made=json.dumps(self.made), **arrays)
 
@@ -33,7 +35,9 @@ def load_prediction(path: Path) -> Prediction | None:
     try:
         with np.load(path) as arrays:
             counts = json.loads(str(arrays["counts"])).items()
-            laws = {name: tuple(unpack(arrays, f"{name}{index}.") for index in range(count)) for name, count in counts}
-            return Prediction(laws, json.loads(str(arrays["made"])))
+            distributions = {
+                name: tuple(unpack(arrays, f"{name}{index}.") for index in range(count)) for name, count in counts
+            }
+            return Prediction(distributions, json.loads(str(arrays["made"])))
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         return None

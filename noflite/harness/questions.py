@@ -1,4 +1,4 @@
-"""What a job can ask of a model: which laws answer it, and how they are scored."""
+"""What a job can ask of a model: which distributions answer it, and how they are scored."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from noflite.benchmark import Protocol, Replication, Truth
-from noflite.distributions import Law, average
+from noflite.data.observed import Observed
+from noflite.distributions import Distribution, average
 from noflite.errors import Unsupported
 from noflite.harness import fitting
 from noflite.metrics import population, scores, validation
-from noflite.observed import Observed
 
 if TYPE_CHECKING:  # so that the code of models is no part of the key of the metrics
     from noflite.estimator import Estimator
 
-Laws = tuple[Law, ...]
+Distributions = tuple[Distribution, ...]
 Scored = tuple[dict[str, float], dict[str, Any]]
 """The values of metrics, and details for figures."""
 
@@ -40,75 +40,77 @@ class Question(ABC):
     data: Replication
 
     @abstractmethod
-    def answer(self, model: Estimator) -> Laws: ...
+    def answer(self, model: Estimator) -> Distributions: ...
 
     @abstractmethod
-    def true_answer(self) -> Laws: ...
+    def true_answer(self) -> Distributions: ...
 
     @abstractmethod
-    def score(self, laws: Laws, how: Scoring) -> Scored: ...
+    def score(self, distributions: Distributions, how: Scoring) -> Scored: ...
 
 
 @dataclass(frozen=True)
 class Individuals(Question):
-    """The law of each test row's effect."""
+    """The distribution of each test row's effect."""
 
     name = "effect"
     metrics = scores.METRICS
     truth: Truth
 
-    def answer(self, model: Estimator) -> Laws:
+    def answer(self, model: Estimator) -> Distributions:
         return fitting.effects(model, self.data)
 
-    def true_answer(self) -> Laws:
+    def true_answer(self) -> Distributions:
         return (self.truth.law,)
 
-    def score(self, laws: Laws, how: Scoring) -> Scored:
-        case = scores.Case(laws[0], self.truth, how.protocol, how.draws, how.seed)
+    def score(self, distributions: Distributions, how: Scoring) -> Scored:
+        case = scores.Case(distributions[0], self.truth, how.protocol, how.draws, how.seed)
         values = scores.score(case, how.names) | scores.truncation_curve(case, how.names, how.truncations)
         examples = {"examples": scores.examples(case)} if how.illustrate else {}
         return values, {"calibration": scores.calibration(case), **examples}
 
 
 class Population(Question):
-    """The law of each potential outcome over everyone."""
+    """The distribution of each potential outcome over everyone."""
 
     name = "population"
     metrics = population.METRICS
 
-    def answer(self, model: Estimator) -> Laws:
+    def answer(self, model: Estimator) -> Distributions:
         return fitting.populations(model)
 
-    def true_answer(self) -> Laws:
+    def true_answer(self) -> Distributions:
         truth = self.data.train_truth
         if self.data.populations:
             return self.data.populations
         if isinstance(truth, Truth) and truth.law.control and truth.law.treated:
             return average(truth.law.control), average(truth.law.treated)
-        raise Unsupported("This data set has no true law, so it has no oracle.")
+        raise Unsupported("This data set has no true distribution, so it has no oracle.")
 
-    def score(self, laws: Laws, how: Scoring) -> Scored:
+    def score(self, distributions: Distributions, how: Scoring) -> Scored:
         names = (name for name in how.names if name in population.METRICS)
-        found = {name: population.measure(name, laws, self.data.train_truth, self.data.truth) for name in names}
-        return scores.means(found), {"densities": population.densities(laws)} if how.illustrate else {}
+        found = {
+            name: population.measure(name, distributions, self.data.train_truth, self.data.truth) for name in names
+        }
+        return scores.means(found), {"densities": population.densities(distributions)} if how.illustrate else {}
 
 
 @dataclass(frozen=True)
 class Validation(Question):
-    """The law of each held-out row's outcome, in the arm that it was in."""
+    """The distribution of each held-out row's outcome, in the arm that it was in."""
 
     name = "validation"
     metrics = (validation.METRIC,)
     held: Observed
 
-    def answer(self, model: Estimator) -> Laws:
+    def answer(self, model: Estimator) -> Distributions:
         return fitting.factual_outcomes(model, self.held)
 
-    def true_answer(self) -> Laws:
+    def true_answer(self) -> Distributions:
         raise Unsupported("The oracle has nothing to tune.")
 
-    def score(self, laws: Laws, how: Scoring) -> Scored:
-        found = validation.weighted_log_likelihood(laws, self.data.train, self.held, how.draws, how.seed)
+    def score(self, distributions: Distributions, how: Scoring) -> Scored:
+        found = validation.weighted_log_likelihood(distributions, self.data.train, self.held, how.draws, how.seed)
         return scores.means({validation.METRIC: found}), {}
 
 

@@ -15,9 +15,9 @@ from noflite.harness.predictions import Prediction, load_prediction
 from noflite.harness.questions import Question, questions
 from noflite.harness.store import Batch, Cell, Plan, now
 from noflite.metrics import validation
-from noflite.parallel import spread
-from noflite.training.sharing import sharing
-from noflite.training.stack import Curve
+from noflite.models.batch import fits_at_once
+from noflite.training.parallel import spread
+from noflite.training.stack import LossCurve
 from noflite.training.trainer import workers_on
 
 _ORACLES_AT_ONCE = 25
@@ -26,7 +26,7 @@ _ORACLES_AT_ONCE = 25
 @dataclass
 class Outcome:
     cells: list[Cell] = field(default_factory=list)
-    curves: list[Curve] = field(default_factory=list)
+    curves: list[LossCurve] = field(default_factory=list)
     fitted: int = 0
     reused: int = 0
 
@@ -189,7 +189,7 @@ def _batch_size(job: Job, first: Replication, count: int) -> int:
     """Or the error that every replication would give, if this model can't be scored on this data set."""
     asked = questions(first, job.model, job.config["metrics"]["names"])
     if isinstance(job.model, Estimator):
-        return job.estimator(job.places[0]).fits_at_once(first.train, max(count, 1))
+        return fits_at_once(job.estimator(job.places[0]), first.train, max(count, 1))
     for question in asked:
         question.true_answer()
     return _ORACLES_AT_ONCE
@@ -213,7 +213,7 @@ def _recall(task: _Task) -> bool:
         task.prediction = Prediction({asked.name: asked.true_answer() for asked in task.questions}, _made(task.job))
         return True
     task.prediction = kept = load_prediction(task.job.store.prediction_path(task.cell.prediction_key))
-    return kept is not None and all(asked.name in kept.laws for asked in task.questions)
+    return kept is not None and all(asked.name in kept.distributions for asked in task.questions)
 
 
 def _predict(tasks: list[_Task]) -> None:
@@ -221,26 +221,26 @@ def _predict(tasks: list[_Task]) -> None:
         return
     estimators, store = [task.job.estimator(task.place) for task in tasks], tasks[0].job.store
     made, start = _made(tasks[0].job), time.perf_counter()
-    with sharing(store.predictions):
-        try:
-            errors = fitting.fit(estimators, [task.data for task in tasks], tasks[0].job.seeds(tasks[0].place))
-        except Exception as failure:
-            errors = [failure for _ in tasks]
+    try:
+        seeds = tasks[0].job.seeds(tasks[0].place)
+        errors = fitting.fit(estimators, [task.data for task in tasks], seeds, store.predictions)
+    except Exception as failure:
+        errors = [failure for _ in tasks]
     made["fit_seconds"] = round((time.perf_counter() - start) / len(tasks), 4)
     for task, estimator, error in zip(tasks, estimators, errors, strict=True):
         task.outcome.curves += getattr(estimator, "curves_", [])
         if error:
             task.prediction = error
             continue
-        laws = dict(task.prediction.laws) if isinstance(task.prediction, Prediction) else {}
+        distributions = dict(task.prediction.distributions) if isinstance(task.prediction, Prediction) else {}
         try:
             for asked in task.questions:
                 fitting.seed_globals(task.job.seeds(task.place).predicting)
-                laws[asked.name] = asked.answer(estimator)
+                distributions[asked.name] = asked.answer(estimator)
         except Exception as failure:
             task.prediction = failure
         else:
-            task.prediction = Prediction(laws, made)
+            task.prediction = Prediction(distributions, made)
             task.prediction.save(store.prediction_path(task.cell.prediction_key))
             task.outcome.fitted += 1
 
@@ -253,7 +253,7 @@ def _score(task: _Task) -> Cell:
     try:
         for asked in task.questions:
             fitting.seed_globals(task.job.seeds(task.place).scoring)
-            found = asked.score(task.prediction.laws[asked.name], task.job.scoring(task.place))
+            found = asked.score(task.prediction.distributions[asked.name], task.job.scoring(task.place))
             values, details = values | found[0], details | found[1]
     except Exception as error:
         return _failed(task.job, task.cell, error)

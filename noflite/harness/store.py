@@ -4,7 +4,7 @@
     scores/DATASET/MODEL/TIME-ID.json      one batch of replications, with how it was made
     plans/KEY.json                         what a job set out to score, so that a report can name what is missing
     failures/KEY.txt                       the traceback of a fit or a job that failed
-    predictions/                           predicted laws and shared first stages, to save refits; safe to delete
+    predictions/                           predicted distributions and shared first stages, to save refits; safe to delete
 
 Every file appears whole or not at all, and under a name of its own. So a killed run loses only what was unfinished,
 processes need no lock, and two folders merge by copying.
@@ -20,11 +20,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from noflite import fingerprint
 from noflite.errors import InputError
-from noflite.files import atomically
 from noflite.harness import shapes
 from noflite.harness.shapes import NUMBER, TEXT, TEXT_OR_NULL, WHOLE, ListOf, MapOf, Record
+from noflite.io import fingerprint
+from noflite.io.files import atomically
 
 FORMAT = 1
 

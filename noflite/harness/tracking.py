@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from noflite.errors import InputError
-from noflite.files import offline
 from noflite.harness.job import Job
 from noflite.harness.runner import Outcome
 from noflite.harness.store import Batch
+from noflite.io.files import offline
 
 Illustrator = Callable[[Batch], dict[str, Any]]
 """Gives a batch's figures as images, by name."""

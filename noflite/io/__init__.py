@@ -1,1 +1,1 @@
-"""Reading users' tables from files, and guarding the files that a command would replace."""
+"""Files: reading users' tables, saved models, checksums, and writing whole files."""

@@ -1,1 +1,1 @@
-"""Scores of predicted laws: plain functions of arrays and laws."""
+"""Scores of predicted distributions: plain functions of arrays and distributions."""

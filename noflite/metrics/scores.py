@@ -8,7 +8,7 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.benchmark import Protocol, Truth
-from noflite.distributions import Continuous, Law, with_truncation
+from noflite.distributions import Continuous, Distribution, with_truncation
 from noflite.errors import InputError, NofliteError
 from noflite.metrics import population, rows
 from noflite.metrics.rows import Interval
@@ -27,7 +27,7 @@ class Unscorable(NofliteError):
 class Case:
     """A prediction and what it is judged against. Whatever several metrics need is worked out once."""
 
-    law: Law
+    distribution: Distribution
     truth: Truth
     protocol: Protocol
     count: int
@@ -35,11 +35,11 @@ class Case:
 
     @cached_property
     def draws(self) -> Array:
-        return np.sort(self.law.sample(self.count, self.seed))
+        return np.sort(self.distribution.sample(self.count, self.seed))
 
     @cached_property
     def interval(self) -> Interval:
-        return self.law.interval(_LEVEL)
+        return self.distribution.interval(_LEVEL)
 
     @cached_property
     def true_interval(self) -> Interval:
@@ -55,9 +55,13 @@ def _rms(errors: Array) -> float:
 
 
 def _ll_exact(case: Case) -> Array | None:
-    if not isinstance(case.law, Continuous):
+    if not isinstance(case.distribution, Continuous):
         return None
-    whole = with_truncation(case.law, 0) if isinstance(case.law.treated, Continuous) else case.law
+    whole = (
+        with_truncation(case.distribution, 0)
+        if isinstance(case.distribution.treated, Continuous)
+        else case.distribution
+    )
     return whole.log_prob(case.truth.effect)
 
 
@@ -65,7 +69,7 @@ def _decision_accuracy(case: Case) -> Array | None:
     threshold = case.protocol.threshold
     if threshold is None:
         return None
-    return (case.law.third_moment(threshold) > 0) == (case.truth.law.third_moment(threshold) > 0)
+    return (case.distribution.third_moment(threshold) > 0) == (case.truth.law.third_moment(threshold) > 0)
 
 
 def _published_iou(case: Case) -> Array | None:
@@ -79,12 +83,12 @@ def _published_iou(case: Case) -> Array | None:
 METRICS: dict[str, Callable[[Case], Array | float | None]] = {
     "ll_kde": lambda case: rows.kde_log_density(case.draws, case.truth.effect),
     "ll_exact": _ll_exact,
-    "sqrt_pehe": lambda case: _rms(case.law.mean() - case.truth.law.mean()),
+    "sqrt_pehe": lambda case: _rms(case.distribution.mean() - case.truth.law.mean()),
     "iou": lambda case: rows.iou(case.interval, case.true_interval),
     "coverage": lambda case: rows.inside(case.interval, case.truth.effect),
     "width": lambda case: case.interval[1] - case.interval[0],
     "crps": lambda case: rows.crps(case.draws, case.truth.effect),
-    "ate_error": lambda case: abs(float(np.mean(case.law.mean() - case.truth.law.mean()))),
+    "ate_error": lambda case: abs(float(np.mean(case.distribution.mean() - case.truth.law.mean()))),
     "decision_accuracy": _decision_accuracy,
     "published_ll": lambda case: rows.kde_log_density(case.draws, case.published_target),
     "published_sqrt_pehe": lambda case: _rms(case.draws.mean(axis=1) - case.published_target),
@@ -120,7 +124,7 @@ def truncation_curve(case: Case, names: Sequence[str], tails: Sequence[float]) -
     """The scores, named `metric@tail`, that the same fit gets when each arm loses that much of each tail."""
     values: dict[str, float] = {}
     for tail in tails:
-        cut = Case(with_truncation(case.law, tail), case.truth, case.protocol, case.count, case.seed)
+        cut = Case(with_truncation(case.distribution, tail), case.truth, case.protocol, case.count, case.seed)
         vars(cut)["true_interval"] = case.true_interval
         found = score(cut, [name for name in names if name in _TRUNCATION_METRICS])
         values |= {f"{name}@{tail:g}": value for name, value in found.items()}
@@ -128,27 +132,27 @@ def truncation_curve(case: Case, names: Sequence[str], tails: Sequence[float]) -
 
 
 def calibration(case: Case) -> list[int]:
-    """How many realised effects fall in each twentieth of their predicted law."""
+    """How many realised effects fall in each twentieth of their predicted distribution."""
     ranks = (case.draws < case.truth.effect[:, None]).mean(axis=1)
     return np.histogram(ranks, _CALIBRATION_BINS, (0, 1))[0].tolist()
 
 
 def examples(case: Case) -> list[dict[str, object]]:
     """The densities of the first few test rows, for figures."""
-    if not isinstance(case.law, Continuous):
+    if not isinstance(case.distribution, Continuous):
         return []
-    law = case.law[:_EXAMPLE_ROWS]
-    low, high = law.interval(0.999)
+    distribution = case.distribution[:_EXAMPLE_ROWS]
+    low, high = distribution.interval(0.999)
     points = np.linspace(low, high, 81, axis=1)
-    quantiles, density = law.quantile([0.05, 0.25, 0.5, 0.75, 0.95]), np.exp(law.log_prob(points))
+    quantiles, density = distribution.quantile([0.05, 0.25, 0.5, 0.75, 0.95]), np.exp(distribution.log_prob(points))
     return [
         {
             "range": [low[row], high[row]],
             "density": [float(f"{value:.4g}") for value in density[row]],
             "quantiles": quantiles[row].tolist(),
-            "mean": law.mean()[row],
-            "p_positive": law.prob_positive()[row],
+            "mean": distribution.mean()[row],
+            "p_positive": distribution.prob_positive()[row],
             "realised": case.truth.effect[row],
         }
-        for row in range(len(law))
+        for row in range(len(distribution))
     ]

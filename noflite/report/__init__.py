@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rich.console import Console
 
+from noflite.io.spreadsheets import write_csv
 from noflite.report import formats, page, population_tables, published, tables, tuning
 from noflite.report.results import Results
-from noflite.spreadsheets import write_csv
 
 _RANKS_SHOWN = 10
 

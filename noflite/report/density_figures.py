@@ -25,7 +25,7 @@ def utilities() -> Figure:
     figure = Figure((7, 3.6))
     (one_density, densities), (several, one) = figure.subplots(2, 2, sharex=True, sharey="row")
     grid = np.linspace(-12, 12, 4801)
-    laws = {
+    distributions = {
         "narrow": stats.norm.pdf(grid, 0.6, 0.4),
         "wide": stats.norm.pdf(grid, 0.6, 1.5),
         "two groups": 0.75 * stats.norm.pdf(grid, 1.3, 0.45) + 0.25 * stats.norm.pdf(grid, -1.5, 0.6),
@@ -34,11 +34,11 @@ def utilities() -> Figure:
     def expected(density: Array, utility: Callable[[Array], Array]) -> str:
         return f"E[u] = {np.trapezoid(density * utility(grid), grid):.2f}".replace("-", "\N{MINUS SIGN}")
 
-    one_density.fill_between(grid, laws["two groups"], color="0.85", edgecolor="0.3")
+    one_density.fill_between(grid, distributions["two groups"], color="0.85", edgecolor="0.3")
     for name, utility in _UTILITIES.items():
-        several.plot(grid, utility(grid), label=f"{name}: {expected(laws['two groups'], utility)}")
+        several.plot(grid, utility(grid), label=f"{name}: {expected(distributions['two groups'], utility)}")
     averse = _UTILITIES["losses count five times"]
-    for name, density in laws.items():
+    for name, density in distributions.items():
         densities.plot(grid, density, label=f"{name}: {expected(density, averse)}")
     one.plot(grid, averse(grid), color="0.3", label="losses count five times")
     one_density.set(title="(a) One effect density, three utilities", ylabel="density", ylim=(0, 1.3))
@@ -51,7 +51,7 @@ def utilities() -> Figure:
 
 
 def individuals(results: Results) -> Iterator[tuple[str, Figure]]:
-    """NOFLITE's laws for the first test rows of News, else of its stand-in, else of any data set."""
+    """NOFLITE's distributions for the first test rows of News, else of its stand-in, else of any data set."""
     entries = [entry for entry in results.entries if entry.method == "noflite" and entry.cell.details.get("examples")]
     if not entries:
         return

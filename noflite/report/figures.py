@@ -8,12 +8,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from noflite.files import atomically
 from noflite.harness.runs import runs_of
 from noflite.harness.store import Batch
+from noflite.io.files import atomically
+from noflite.plots import STYLE
 from noflite.report import density_figures, population_figures, score_figures
 from noflite.report.results import Results
-from noflite.style import STYLE
 
 
 def write_figures(results: Results, folder: Path) -> list[Path]:

@@ -10,8 +10,8 @@ import rich.box
 import rich.table
 from rich.text import Text
 
-from noflite.files import atomically
-from noflite.spreadsheets import write_csv
+from noflite.io.files import atomically
+from noflite.io.spreadsheets import write_csv
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from noflite.io.pages import write_page
 from noflite.metrics import population, scores
-from noflite.pages import write_page
 from noflite.report.formats import Bold, Table
 from noflite.report.results import Results
 from noflite.report.summary import summarise
@@ -30,7 +30,7 @@ class Spread:
 def write_index(results: Results, comparisons: Sequence[Table], tuning: Sequence[Table], figures: list[Path]) -> None:
     kinds = {
         "Individual effects": (results.individuals, list(scores.METRICS)),
-        "Population laws": (results.populations, population.METRICS),
+        "Population distributions": (results.populations, population.METRICS),
     }
     boards = {
         title: [(table, list(_spreads(part, table.name))) for table in leaderboards(part, metrics)]

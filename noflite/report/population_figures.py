@@ -13,7 +13,7 @@ from noflite.report.tables import APART, file_name
 
 _ARMS = ("control", "treatment")
 _TITLES = {
-    "polynomial": ("Two laws with the same mean and variance (polynomial, b = 3)", "outcome"),
+    "polynomial": ("Two distributions with the same mean and variance (polynomial, b = 3)", "outcome"),
     "tobacco": ("Cigarette sales with and without Proposition 99", "packs a person a year"),
 }
 

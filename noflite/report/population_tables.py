@@ -1,4 +1,4 @@
-"""The tables of population laws, and the INFs paper's "% best" beside its own figures."""
+"""The tables of population distributions, and the INFs paper's "% best" beside its own figures."""
 
 from collections.abc import Iterator
 
@@ -35,9 +35,19 @@ def scores(results: Results) -> Iterator[Table]:
     datas = [data for data in results.datas if set(results.metrics(data)) & set(SCORED)]
     summaries = {(data, metric): summarise(results, data, metric) for data in datas for metric in SCORED}
     views = [
-        ("population", "The laws of the population", MEANS, mean_text),
-        ("population_medians", "The laws of the population, medians", "Median over replications.", median_text),
-        ("population_tests", "The laws of the population, paired tests", "The p-value against the best.", p_text),
+        ("population", "The distributions of the population", MEANS, mean_text),
+        (
+            "population_medians",
+            "The distributions of the population, medians",
+            "Median over replications.",
+            median_text,
+        ),
+        (
+            "population_tests",
+            "The distributions of the population, paired tests",
+            "The p-value against the best.",
+            p_text,
+        ),
     ]
     for name, title, meaning, text in views if datas else ():
         rows = [

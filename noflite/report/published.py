@@ -45,7 +45,7 @@ _DEPARTURES = {
 }
 _NOTES = (
     "The paper's figures can be matched only under its own scoring. On IHDP and EDU its LL is taken at the mean "
-    "effect, not a realised one, which rewards laws that are too narrow: on IHDP the true law gets -1.31 that way and "
+    "effect, not a realised one, which rewards distributions that are too narrow: on IHDP the true distribution gets -1.31 that way and "
     "-1.78 properly, so -1.49 is out of reach as an ll_kde. On IHDP its true interval is too narrow, so a perfect "
     "model's IoU is 0.84. On News its PEHE is against the realised effect, and can't go below 1.41. Prefer the proper "
     "metrics.",

@@ -7,7 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
-from noflite import fingerprint
+from noflite.io import fingerprint
 from noflite.report.formats import Bold, Table
 from noflite.report.results import Results
 from noflite.report.summary import SIGNIFICANCE, Summary, paired_gaps, paired_p, summarise
@@ -16,7 +16,7 @@ _TABLE2 = ("ll_kde", "sqrt_pehe", "iou", "coverage")
 _CHANGED = ("ll_kde", "ll_exact", "sqrt_pehe")
 MARKS = (
     f"Bold: the best method. †: not told apart from it by a paired test at {SIGNIFICANCE:.0%} (Wilcoxon, or the t-test "
-    "below 10 replications), nor beaten in every one of five or more. The oracle is the data's true law. Names ending "
+    "below 10 replications), nor beaten in every one of five or more. The oracle is the data's true distribution. Names ending "
     "in _sim are simulated."
 )
 MEANS = "Mean ± standard error over replications, with their count in brackets."

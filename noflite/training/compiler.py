@@ -22,8 +22,8 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from noflite import fingerprint
-from noflite.files import atomically, cache_folder
+from noflite.io import fingerprint
+from noflite.io.files import atomically, cache_folder
 
 logger = logging.getLogger(__name__)
 Step = Callable[[list[Tensor]], list[Tensor]]

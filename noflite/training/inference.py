@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array, Matrix
-from noflite.observed import dense
+from noflite.data.observed import dense
 from noflite.training.layers import Tensors
 
-Network = Callable[[Tensors, Tensor], Tensor]
+Forward = Callable[[Tensors, Tensor], Tensor]
 """Takes weights and covariates of shape (1, 1, columns, rows), and gives a tensor with the rows on its first axis."""
 
 
 def evaluate(
-    network: Network,
+    network: Forward,
     weights: Mapping[str, Array],
     x: Matrix,
     prepare: Callable[[Matrix], Matrix] = dense,

@@ -82,7 +82,7 @@ class _Product(torch.autograd.Function):
 def projected_noise(weight: Tensor, noise: Tensor) -> Tensor:
     """What `linear` makes of standard normal inputs, from only one normal for each output.
 
-    With W'W = LL', L e has the law of W'x. It is computed as W'x* with x* = E[x | W'x = L e] held constant, so the
+    With W'W = LL', L e has the distribution of W'x. It is computed as W'x* with x* = E[x | W'x = L e] held constant, so the
     gradient is the expectation of the one that drawing every input would give.
     """
     gram = linear(weight, weight.detach())

@@ -14,12 +14,12 @@ from torch import Tensor
 
 from noflite.arrays import Array
 from noflite.errors import Diverged
-from noflite.parallel import advance
 from noflite.training.compiler import Step, compiled
 from noflite.training.graphs import graphed
 from noflite.training.layers import Weight
-from noflite.training.learner import Member, Update
+from noflite.training.network import Member, Update
 from noflite.training.optimizers import clock
+from noflite.training.parallel import advance
 
 Weights = dict[str, Array]
 
@@ -27,7 +27,7 @@ _DRAWS_IN_A_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
-class Curve:
+class LossCurve:
     """One loss of one member: its mean over each block of steps, and the steps done by the end of each."""
 
     name: str
@@ -43,13 +43,13 @@ class Stack:
         self.first = first = members[0]
         self.rngs = [np.random.default_rng(member.seed) for member in members]
         self.groups: dict[str, dict[str, Weight]] = {}
-        for name, weight in first.learner.layout().items():
+        for name, weight in first.network.layout().items():
             self.groups.setdefault(name.partition(".")[0], {})[name] = weight
 
         self.compiled_steps: dict[tuple[int, int], Step] = {}
-        self.curves: list[list[Curve]] = [[] for _ in members]
+        self.curves: list[list[LossCurve]] = [[] for _ in members]
         self.finite = np.ones(len(members), bool)
-        totals = (_changed_by(update)[0] for stage in first.learner.stages() for update in stage)
+        totals = (_changed_by(update)[0] for stage in first.network.stages() for update in stage)
         self.state = {name: self._tensor(np.zeros(len(members))) for name in totals}
         for group, layout in self.groups.items():
             starts = [np.concatenate([weight.start(rng).ravel() for weight in layout.values()]) for rng in self.rngs]
@@ -73,19 +73,19 @@ class Stack:
             False if one of them can't be built.
         """
         tables = [list(self.state).index(name) for name in self.first.tables]
-        for number, stage in enumerate(self.first.learner.stages()):
+        for number, stage in enumerate(self.first.network.stages()):
             for index, update in enumerate(stage):
                 draws = self._inputs(update, 0, 1, deepcopy(self.rngs))[0]
                 example = [*self.state.values(), *draws]
                 names = [number, index, *self.state]
-                step = compiled(partial(self._step, update), example, tables, self.first.learner, names)
+                step = compiled(partial(self._step, update), example, tables, self.first.network, names)
                 if step is None:
                     return False
                 self.compiled_steps[number, index] = step
         return True
 
     def train(self) -> list[Weights | Diverged]:
-        stages = self.first.learner.stages()
+        stages = self.first.network.stages()
         for number, stage in enumerate(stages):
             steps: list[Step] = []
             ends, losses = [], []
@@ -98,8 +98,8 @@ class Stack:
                 if not self.finite.any():
                     break
             for curves, own in zip(self.curves, np.transpose(losses), strict=True):
-                names = (f"{type(self.first.learner).__name__}/{update.name}" for update in stage)
-                curves += [Curve(name, ends, curve) for name, curve in zip(names, own, strict=True)]
+                names = (f"{type(self.first.network).__name__}/{update.name}" for update in stage)
+                curves += [LossCurve(name, ends, curve) for name, curve in zip(names, own, strict=True)]
         weights = {name: weight.cpu().numpy() for name, weight in self._weights(self.state).items()}
         return [
             {name: weight[index].copy() for name, weight in weights.items()}
@@ -126,7 +126,7 @@ class Stack:
     def _blocks(self, stage: Sequence[Update]) -> Iterator[tuple[int, list[list[list[Tensor]]]]]:
         """The steps done by the end of a block, and its inputs by update, then by call.
 
-        A block's length depends on the learner alone, so a member's stream doesn't depend on its neighbours.
+        A block's length depends on the network alone, so a member's stream doesn't depend on its neighbours.
         """
         size = sum(update.repeats * math.prod(draw.shape) for update in stage for draw in update.draws.values())
         length = int(np.clip(_DRAWS_IN_A_BLOCK // max(size, 1), 10, 250))

@@ -4,17 +4,18 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import psutil
 import torch
 
 from noflite.errors import Diverged, InputError
-from noflite.parallel import cores, spread
 from noflite.training import sharing
 from noflite.training.compiler import can_compile
-from noflite.training.learner import Member
-from noflite.training.stack import Curve, Stack, Weights
+from noflite.training.network import Member
+from noflite.training.parallel import cores, spread
+from noflite.training.stack import LossCurve, Stack, Weights
 
 _STEPS_WORTH_COMPILING = 1000
 # Weights times batch rows in one call. A compiled call has little overhead, so its stack can stay in the cache.
@@ -64,7 +65,10 @@ def workers_on(device: str, n_jobs: int | None = None) -> int:
 
 
 def train(
-    members: Sequence[Member], curves: Sequence[list[Curve]] | None = None, n_jobs: int | None = None
+    members: Sequence[Member],
+    curves: Sequence[list[LossCurve]] | None = None,
+    n_jobs: int | None = None,
+    cache: Path | None = None,
 ) -> list[Weights | Diverged]:
     """Train networks. Each one's weights depend on that member alone, whatever shares its stack.
 
@@ -72,10 +76,12 @@ def train(
     ----------
     members : sequence of Member
         The networks, with their rows, settings and seeds.
-    curves : sequence of list of Curve, optional
+    curves : sequence of list of LossCurve, optional
         One list for each member, to which its training curves are added.
     n_jobs : int, optional
         The most processes to use. By default one for each core.
+    cache : Path, optional
+        A folder in which the weights of shared members are kept, and looked for.
 
     Returns
     -------
@@ -83,7 +89,7 @@ def train(
         Each member's weights by name, or its failure.
     """
     members = [replace(member, compile=_compiles(member)) for member in members]
-    paths = [sharing.path_of(member) for member in members]
+    paths = [sharing.path_of(member, cache) for member in members]
     results: dict[int, Weights | Diverged] = {}
     kinds: dict[Hashable, list[int]] = {}
     for index, member in enumerate(members):
@@ -109,6 +115,15 @@ def train(
     return [results[index] for index in range(len(members))]
 
 
+def complete_groups(results: Sequence[Weights | Diverged], size: int) -> list[list[Weights] | None]:
+    """Cut the results of `train` into consecutive groups of `size`. A group in which any member diverged is None."""
+    groups: list[list[Weights] | None] = []
+    for start in range(0, len(results), size):
+        trained = [result for result in results[start : start + size] if not isinstance(result, Diverged)]
+        groups.append(trained if len(trained) == size else None)
+    return groups
+
+
 def stack_size(member: Member, count: int, n_jobs: int | None = None) -> int:
     """Choose how many members to train as one stack, within the memory of the host and of the GPU.
 
@@ -126,12 +141,12 @@ def stack_size(member: Member, count: int, n_jobs: int | None = None) -> int:
     int
         A compiled stack always has the same size, so one build serves any count.
     """
-    layout = member.learner.layout().values()
+    layout = member.network.layout().values()
     weights = sum(math.prod(weight.shape) for weight in layout)
-    activations = member.learner.batch_size * sum(weight.shape[-1] + weight.shape[-2] for weight in layout)
+    activations = member.network.batch_size * sum(weight.shape[-1] + weight.shape[-2] for weight in layout)
     tables = sum(np.size(part) for part in (*member.tables.values(), *member.settings.values()))
     bytes_each = 4 * (8 * weights + 4 * activations + tables) + (1 << 20)
-    work = weights * member.learner.batch_size
+    work = weights * member.network.batch_size
     if member.device == "cuda":
         memory = min(_MEMORY_PER_PROCESS, psutil.virtual_memory().total // 8, torch.cuda.mem_get_info()[0] // 2)
         most = min(memory // bytes_each, _MOST_ON_A_GPU)
@@ -148,7 +163,7 @@ def _compiles(member: Member) -> bool:
     return member.compile and member.device == "cpu" and member.steps >= _STEPS_WORTH_COMPILING and can_compile()
 
 
-def _train(work: tuple[list[Member], int]) -> list[tuple[Weights | Diverged, list[Curve]]]:
+def _train(work: tuple[list[Member], int]) -> list[tuple[Weights | Diverged, list[LossCurve]]]:
     members, size = work
     stack = _compiled_stack(members, size) if members[0].compile else None
     if stack is None:

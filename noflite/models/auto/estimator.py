@@ -1,59 +1,110 @@
-"""The AutoNoflite estimator."""
+"""The AutoNoflite estimator, which only composes its parts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Law
-from noflite.distributions.law import blocks
+from noflite.data.features import Features
+from noflite.data.observed import Observed
+from noflite.data.splitting import split
+from noflite.distributions import Distribution
 from noflite.estimator import Estimator
-from noflite.features import Features
-from noflite.models.auto.blend import Doubt, blended, member_weights, trimmed_mean
-from noflite.models.auto.links import fit_link
-from noflite.models.auto.noise import Noise
-from noflite.models.auto.population import NETWORKS, fit_population
-from noflite.observed import Observed
+from noflite.models.auto.ensemble import ROWS_AT_ONCE, fit_ensemble
+from noflite.models.auto.epistemic import EpistemicVariance
+from noflite.models.auto.learners import LEARNERS
+from noflite.models.auto.learners.base import Options
+from noflite.models.auto.likelihoods import fit_likelihood, outcome_distributions
+from noflite.models.auto.noise import fit_noise
+from noflite.models.auto.out_of_fold import OutOfFold, stack_out_of_fold
+from noflite.models.auto.stacking import Stacking
 from noflite.rules import N_JOBS, RATE, Rule
 from noflite.training.trainer import resolve_device
 
-INGREDIENTS = (*NETWORKS, "pursuit", "products", "flows", "uneven_noise", "widening")
 SMALLEST_ARM = 10
 _FOLDS = 5
 
 
-class AutoNoflite(Estimator):
-    """NOFLITE with nothing to tune. It learns from factual rows alone, each scored by models that never saw it.
+def ingredients() -> list[str]:
+    """List the names that ``without`` takes: those of the base learners, and then of the later stages' options."""
+    return [*(name for learner in LEARNERS for name in learner.ingredients()), "flows", "uneven_noise", "widening"]
 
-    A population of networks and sparse regressions is cross-validated and blended into each arm's mean. Small NOFLITEs
-    then learn the law of the blend's held-out residuals.
+
+class AutoNoflite(Estimator):
+    """The distribution of each row's treatment effect, with nothing to tune.
+
+    It takes continuous, binary, ordinal, count and often-zero outcomes, and is fitted in four stages:
+
+    1. An ensemble of networks and sparse regressions is cross-fitted in five folds, for each arm's mean.
+    2. Stacking weights its members by their out-of-fold errors.
+    3. The epistemic variance widens an arm where the members disagree or that arm has few rows.
+    4. A small normalizing flow learns the distribution of the out-of-fold residuals.
 
     Parameters
     ----------
     effort : float, default=1.0
-        Scales the training, and so the time.
+        Scales the networks' training steps and the searches' size, and so the time.
     without : sequence of str, default=()
-        Ingredients to leave out, for ablations.
+        Ingredients to leave out, for ablations: the networks "index", "narrow" and "wide"; "pursuit", which is MARS;
+        "products", which is the Π method; "flows"; "uneven_noise"; and "widening".
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where the networks train. "auto" is the CPU.
     n_jobs : int, optional
         The most processes to fit with. None and -1 mean one for each core. The results don't depend on it.
     random_state : int, optional
         Seeds the folds, the training and the draws.
+
+    Attributes
+    ----------
+    learner_weights_ : dict of str to float
+        Each base learner's stacking weight, by name. They sum to 1.
+    n_features_in_ : int
+        The number of columns that it was fitted to.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+    curves_ : list of LossCurve
+        The losses of the ensemble's networks, as they trained. They aren't saved.
+
+    See Also
+    --------
+    noflite.assess : Checks on held-out rows, and the average effect with its confidence interval.
+    noflite.INFs : The distribution of each outcome over a whole population.
+
+    Notes
+    -----
+    It assumes unconfoundedness and overlap, and needs at least 10 rows in each arm. Nobody is seen under both arms, so
+    the spread of an effect also assumes that a row's two outcomes are independent, unless ``rho`` couples them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from noflite import AutoNoflite
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 3))
+    >>> t = rng.random(500) < 0.5
+    >>> y = X[:, 0] + t * (1 + X[:, 1]) + 0.5 * rng.normal(size=500)
+    >>> model = AutoNoflite(effort=0.2, random_state=0).fit(X, y, treatment=t)
+    >>> new = [[0, 1, 0], [0, -2, 0]]
+    >>> model.effect(new).round()  # each row's mean effect
+    array([ 2., -1.])
+    >>> effect = model.effect_distribution(new)  # and its whole distribution
+    >>> low, high = effect.interval(0.9)
+    >>> effect.prob_positive() > 0.9
+    array([ True, False])
     """
 
     rules: ClassVar[dict[str, Rule]] = {
         "effort": RATE,
         "without": (
-            f"a list of some of {', '.join(INGREDIENTS)}",
-            lambda value: isinstance(value, list | tuple) and set(value) <= set(INGREDIENTS),
+            f"a list of some of {', '.join(ingredients())}",
+            lambda value: isinstance(value, list | tuple) and set(value) <= set(ingredients()),
         ),
         "n_jobs": N_JOBS,
     }
+    cross_fits = True
     single_threaded = True
-    prediction_settings = ("without",)  # for "widening"
-    _trims_members = False  # a model saved in format 1 or 2 trims whole folds only
 
     def __init__(
         self,
@@ -70,47 +121,53 @@ class AutoNoflite(Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @property
+    def learner_weights_(self) -> dict[str, float]:
+        """Each base learner's stacking weight, by name. One that was left out or skipped is absent."""
+        return self.stacking_.weights_by_name(self.ensemble_.member_names)
+
     def _fit(self, table: Observed) -> None:
         table.require_arms(SMALLEST_ARM, "cross-validation")
-        device, table = resolve_device(self.device), table[np.random.default_rng(self.seed_).permutation(len(table))]
-        x, t = table.x, table.t
-        # Rounded, so that the outcome's units can't break the pursuit's ties through their last digits.
+        options = Options(len(table), self.effort, self.without, self.seed_, resolve_device(self.device), self.n_jobs)
+        self.curves_ = options.curves
+        order = np.random.default_rng(self.seed_).permutation(len(table))
+        table = table[order]
+        # Rounded, so that the outcome's units can't break the searches' ties through their last digits.
         y = ((table.y - table.y.mean()) / table.y.std()).astype(np.float32).astype(float)
-        self.features_ = Features.of(table, self.seed_)
+        standardised = replace(table, y=y)
+        self.features_ = Features.fit(table.x, self.seed_)
+        features = self.features_(table.x)
+
+        folds = split(table.t, _FOLDS, cluster=table.cluster)
+        self.ensemble_, out_of_fold = fit_ensemble(LEARNERS, standardised, features, folds, options)
+        self.stacking_ = Stacking.fit(out_of_fold, standardised)
+
+        # The noise is learned from the residuals that the weights were chosen to minimise.
+        means, disagreement = self.stacking_.mean_and_variance(out_of_fold)
+        factual = np.arange(len(table)), table.t.astype(int)
+        self.epistemic_ = None
+        if "widening" not in self.without:
+            self.epistemic_ = EpistemicVariance.fit(features, table.t, y - means[factual])
+        widening = self._widening(features, disagreement)
+        self.likelihood_ = fit_likelihood(table.y, table.t, means[factual], widening[factual])
+        bounds = self.likelihood_.bounds(table.y, table.t, means[factual], widening[factual])
+        self.noise_, noise_parameters = fit_noise(np.hstack([features, means]), table, bounds, options)
+
+        means, disagreement = stack_out_of_fold(out_of_fold, standardised, folds)
+        widening = self._widening(features, disagreement)
+        back = np.argsort(order)
+        self.held_out_ = OutOfFold(means[back], widening[back], noise_parameters[back], self.noise_, self.likelihood_)
+
+    def _outcomes(self, x: Matrix) -> tuple[Distribution, Distribution]:
         features = self.features_(x)
-        self.population_, unseen = fit_population(
-            Observed(x, t, y),
-            features,
-            table.folds(_FOLDS),
-            self.without,
-            self.effort,
-            self.seed_,
-            device,
-            self.n_jobs,
-            self.curves_,
-        )
-        factual = np.arange(len(table)), t.astype(int)
-        self.weights_, self._trims_members = member_weights(unseen, t, y), True
-        mean, disagreement = blended(unseen, self.weights_)
-        self.doubt_ = Doubt.fit(features, t, y - mean[factual])
-        doubt = self._doubt(features, disagreement)[factual]
-        self.link_ = fit_link(table.y, t, mean[factual], doubt)
-        bounds, steps = self.link_.bounds(table.y, t, mean[factual], doubt), max(10, round(400 * self.effort))
-        inputs = np.hstack([features, mean])
-        self.noise_ = Noise.fit(inputs, t, bounds, self.without, steps, self.seed_, device, self.n_jobs)
+        means, disagreement = np.empty((2, len(features), 2))
+        for start in range(0, len(features), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            means[rows], disagreement[rows] = self.stacking_.predict(self.ensemble_.predict(features[rows], x[rows]))
+        noises = self.noise_.distributions(self.noise_.parameters(np.hstack([features, means])))
+        return outcome_distributions(self.likelihood_, noises, means, self._widening(features, disagreement))
 
-    def _outcomes(self, x: Matrix) -> tuple[Law, Law]:
-        features = self.features_(x)
-        by_fold = (self.population_.predict(features[rows], x[rows]) for rows in blocks(len(features), 64))
-        mean, disagreement = np.concatenate([self._blend(means) for means in by_fold], axis=1)
-        doubt, noises = self._doubt(features, disagreement), self.noise_.laws(np.hstack([features, mean]))
-        control, treated = (self.link_.law(noises[arm], arm, mean[:, arm], doubt[:, arm]) for arm in (0, 1))
-        return control, treated
-
-    def _blend(self, means: Array) -> Array:
-        centres, disagreements = blended(means, self.weights_)
-        pool = (means, self.weights_) if self._trims_members else (centres[None], np.ones(1))
-        return np.array([trimmed_mean(*pool), disagreements.mean(axis=0)])
-
-    def _doubt(self, features: Array, disagreement: Array) -> Array:
-        return np.ones_like(disagreement) if "widening" in self.without else self.doubt_(features, disagreement)
+    def _widening(self, features: Array, disagreement: Array) -> Array:
+        if self.epistemic_ is None:
+            return np.ones_like(disagreement)
+        return self.epistemic_.widening(features, disagreement)

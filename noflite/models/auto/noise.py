@@ -1,31 +1,35 @@
-"""The law of what the means leave unexplained: small NOFLITEs, of which held-out likelihood picks one."""
+"""The distribution of what the means leave unexplained: small NOFLITEs, of which held-out likelihood picks one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import torch
+from scipy import stats
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.distributions import Gridded, Normal
+from noflite.data.observed import Observed
+from noflite.data.splitting import split
+from noflite.distributions import Normal, SplineDistribution
 from noflite.errors import Diverged
-from noflite.models.flows import Flow, Sigmoidal
-from noflite.models.network import NofliteNetwork
-from noflite.models.priors import NormalPrior
+from noflite.models.auto.learners.base import Options
+from noflite.models.noflite.flows import Flow, Sigmoidal
+from noflite.models.noflite.network import NofliteNetwork
+from noflite.models.noflite.priors import NormalPrior
 from noflite.training.batches import Draw, column, covariates, row_mean
 from noflite.training.inference import evaluate
 from noflite.training.layers import Tensors, column_penalty
-from noflite.training.learner import Member, Update
+from noflite.training.network import Member, Update
 from noflite.training.optimizers import Optimizer
 from noflite.training.stack import Weights
-from noflite.training.trainer import train
+from noflite.training.trainer import complete_groups, train
 
 _FOLDS = 3
-_SPARSITIES = (1000.0, 6.0, 2.0)  # the first leaves no column, so that law is the same for every row
-_STEP_UP = 4.0  # the held-out log-likelihood that a flow, or a dependence on the row, must add
+_SPARSITIES = (1000.0, 6.0, 2.0)  # the first leaves no column, so that distribution is the same for every row
+_CHARGE = 4.0  # the held-out log-likelihood that a flow, or a dependence on the row, must add
 
 
 @dataclass(frozen=True)
@@ -74,71 +78,105 @@ class NoiseNetwork(NofliteNetwork):
 
 @dataclass(frozen=True)
 class Noise:
-    """Without a network, the standard normal."""
+    """The distribution of the standardised residual, given a row's features and predicted means.
+
+    Attributes
+    ----------
+    network : NoiseNetwork or None
+        With None, the noise is standard normal.
+    weights : dict of str to ndarray
+    box : ndarray of shape (2, inputs)
+        The training range of each input, outside which the distribution stays as it is at the edge.
+    """
 
     network: NoiseNetwork | None
     weights: Weights
     box: Array
-    """The training range of each column, outside which the law stays as it is at the edge."""
 
-    @classmethod
-    def fit(
-        cls,
-        x: Array,
-        t: Array,
-        bounds: Array,
-        without: Sequence[str],
-        steps: int,
-        seed: int,
-        device: str,
-        n_jobs: int | None,
-    ) -> Noise:
-        """`bounds` is (rows, 2): the interval that holds each row's value, or that value twice. Rows are shuffled."""
-        order = np.argsort(t, kind="stable")
-        x, t, bounds = x[order].astype(np.float32), t[order], bounds[order]
-        censored, box = bool(np.ptp(bounds, axis=1).any()), np.array([x.min(axis=0), x.max(axis=0)])
-        fold = np.arange(len(t)) % _FOLDS
-        depths = (0,) if "flows" in without else (0, 2)
-        sparsities = _SPARSITIES[:1] if "uneven_noise" in without else _SPARSITIES
-        designs = [(NoiseNetwork.of(x.shape[1], depth, censored), s) for depth in depths for s in sparsities]
-        parts = []
-        for held in range(_FOLDS + 1):  # the last holds nothing out
-            rows = fold != held
-            parts.append((np.bincount(t[rows]), {"x": x[rows], "low": bounds[rows, 0], "high": bounds[rows, 1]}))
-        members: list[Member] = []
-        for network, sparsity in designs:
-            for sizes, tables in parts:
-                penalties = {"l1": 1 / sizes.sum(), "sparsity": sparsity / sizes.sum(), "knee": 0.05}
-                settings = {"lr": 0.04, "shares": sizes / sizes.sum(), **penalties}
-                members.append(
-                    Member(network, steps, seed + len(members), tuple(sizes.tolist()), tables, settings, device)
-                )
-        trained = train(members, n_jobs=n_jobs)
-
-        best, best_score = cls(None, {}, box), -np.inf
-        if not censored:
-            best_score = float(Normal(np.zeros(1), np.ones(1)).log_prob(bounds[:, 0]).sum())
-        for index, (network, sparsity) in enumerate(designs):
-            fits = [fit for fit in trained[index * len(parts) :][: len(parts)] if not isinstance(fit, Diverged)]
-            if len(fits) == len(parts):
-                held_out = (fold == held for held in range(_FOLDS))
-                score = sum(_score(network, fit, x[r], t[r], bounds[r]) for fit, r in zip(fits, held_out, strict=False))
-                score -= _STEP_UP * (bool(network.flow.depth) + (sparsity != _SPARSITIES[0]))
-                if score > best_score:
-                    best, best_score = cls(network, fits[-1], box), score
-        if not np.isfinite(best_score):
-            raise Diverged("Every model of the noise diverged.")
-        return best
-
-    def laws(self, x: Array) -> list[Normal | Gridded]:
-        """One for each arm."""
+    def parameters(self, inputs: Array) -> Array:
+        """Give the parameters of each row's noise in each arm, (rows, 2, parameters)."""
         if self.network is None:
-            return [Normal(np.zeros(len(x)), np.ones(len(x)))] * 2
-        parameters = evaluate(self.network.parameters, self.weights, x.clip(*self.box))
-        return [self.network.law(parameters[:, arm]) for arm in (0, 1)]
+            return np.empty((len(inputs), 2, 0))
+        return evaluate(self.network.parameters, self.weights, inputs.clip(*self.box))
+
+    def distributions(self, parameters: Array) -> list[Normal | SplineDistribution]:
+        """Give each arm's distribution of the noise, from what `parameters` gave."""
+        if self.network is None:
+            return [Normal(np.zeros(len(parameters)), np.ones(len(parameters)))] * 2
+        return [self.network.distribution(parameters[:, arm]) for arm in (0, 1)]
 
 
-def _score(network: NoiseNetwork, weights: Weights, x: Array, t: Array, bounds: Array) -> float:
-    own = torch.from_numpy(evaluate(network.parameters, weights, x)[np.arange(len(t)), t.astype(int)].T)
-    low, high = torch.from_numpy(bounds.T[:, None])
+def fit_noise(inputs: Array, table: Observed, bounds: Array, options: Options) -> tuple[Noise, Array]:
+    """Cross-fit noise networks with and without a flow and a dependence on the row, and choose one.
+
+    The winner has the highest held-out log-likelihood, less a charge for each of those two additions.
+
+    Parameters
+    ----------
+    inputs : ndarray of shape (rows, inputs)
+    table : Observed
+        The same rows, in random order. Only their arms and clusters are read.
+    bounds : ndarray of shape (rows, 2)
+        The interval that holds each row's residual, or that residual twice.
+    options : Options
+
+    Returns
+    -------
+    noise : Noise
+        The winner, fitted to all the rows.
+    held_out : ndarray of shape (rows, 2, parameters)
+        Each row's parameters, from the fit that never saw it.
+
+    Raises
+    ------
+    Diverged
+        If no candidate could be trained.
+    """
+    order = np.argsort(table.t, kind="stable")  # the trainer wants the controls first
+    rows = replace(table, x=inputs.astype(np.float32), y=bounds)[order]
+    censored = bool(np.ptp(bounds, axis=1).any())
+    box = np.array([rows.x.min(axis=0), rows.x.max(axis=0)])
+    depths = (0,) if "flows" in options.without else (0, 2)
+    sparsities = _SPARSITIES[:1] if "uneven_noise" in options.without else _SPARSITIES
+    candidates = list(product([NoiseNetwork.of(inputs.shape[1], depth, censored) for depth in depths], sparsities))
+    folds = split(rows.t, _FOLDS, cluster=rows.cluster)
+    training_sets = [*(rows[folds.training(fold)] for fold in range(_FOLDS)), rows]
+
+    best = Noise(None, {}, box)
+    best_parameters = best.parameters(rows.x)
+    best_score = -np.inf if censored else float(stats.norm.logpdf(rows.y[:, 0]).sum())
+    for (network, sparsity), fits in zip(candidates, _train(candidates, training_sets, options), strict=True):
+        if fits is None:
+            continue
+        parameters = folds.gather(
+            [evaluate(network.parameters, fits[fold], rows.x[own]) for fold, own in enumerate(folds.held_out)]
+        )
+        additions = int(network.flow.depth > 0) + int(sparsity != _SPARSITIES[0])
+        score = _log_likelihood(network, parameters, rows) - _CHARGE * additions
+        if score > best_score:
+            best, best_parameters, best_score = Noise(network, fits[-1], box), parameters, score
+    if not np.isfinite(best_score):
+        raise Diverged("Every model of the noise diverged.")
+    return best, best_parameters.astype(np.float32)[np.argsort(order)]
+
+
+def _train(
+    candidates: list[tuple[NoiseNetwork, float]], training_sets: list[Observed], options: Options
+) -> list[list[Weights] | None]:
+    """Train each candidate on each set of rows. One that diverges on any gets None."""
+    steps = max(10, round(400 * options.effort))
+    tables = [{"x": rows.x, "low": rows.y[:, 0], "high": rows.y[:, 1]} for rows in training_sets]
+    members: list[Member] = []
+    for network, sparsity in candidates:
+        for rows, own in zip(training_sets, tables, strict=True):
+            settings: dict[str, Array | float] = {"lr": 0.04, "shares": np.array(rows.arm_sizes) / len(rows)}
+            settings |= {"l1": 1 / len(rows), "sparsity": sparsity / len(rows), "knee": 0.05}
+            seed = options.seed + len(members)
+            members.append(Member(network, steps, seed, rows.arm_sizes, own, settings, options.device))
+    return complete_groups(train(members, n_jobs=options.n_jobs), len(training_sets))
+
+
+def _log_likelihood(network: NoiseNetwork, parameters: Array, rows: Observed) -> float:
+    own = torch.from_numpy(parameters[np.arange(len(rows)), rows.t.astype(int)].T)
+    low, high = torch.from_numpy(rows.y.T[:, None])
     return float(network.log_likelihood(low, high, own[:1], own[1:2], own[2:]).sum())

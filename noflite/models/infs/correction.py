@@ -1,8 +1,8 @@
-"""The one-step (A-IPTW) estimate of an arm's population law, which every corrected method then smooths in its own way.
+"""The one-step (A-IPTW) estimate of an arm's population distribution, which every corrected method then smooths in its own way.
 
     P(Y[a] <= y) = the mean over rows of F(y | x, a) + w (1[Y <= y] - F(y | x, a)),   w = 1[A = a] / P(A = a | x).
 
-It is right if either the conditional laws F or the propensities are.
+It is right if either the conditional distributions F or the propensities are.
 """
 
 from __future__ import annotations
@@ -14,19 +14,19 @@ from scipy.optimize import isotonic_regression
 from scipy.special import ndtr
 
 from noflite.arrays import Array
-from noflite.distributions import Law
-from noflite.distributions.law import blocks
-from noflite.models.infs.nuisance import FirstStage
-from noflite.observed import Observed
+from noflite.data.observed import Observed
+from noflite.distributions import Distribution
+from noflite.distributions.base import blocks
+from noflite.models.infs.first_stage import FirstStage
+from noflite.nuisance.trimming import Trimming
 
-_LEAST_PROPENSITY = 0.05
 _EVEN_EDGES, _QUANTILE_EDGES = 64, 129
 EDGES = _EVEN_EDGES + _QUANTILE_EDGES
 _ROWS_AT_ONCE, _POINTS_A_CELL = 10_000, 8
 
 
 @dataclass(frozen=True)
-class Cells:
+class Histogram:
     """A measure, by its mass between each two sorted edges. A corrected mass may be negative."""
 
     edges: Array
@@ -42,42 +42,39 @@ class Cells:
         points = self.edges[:-1, None] + np.diff(self.edges)[:, None] * places
         return points.ravel(), np.repeat(self.masses / _POINTS_A_CELL, _POINTS_A_CELL)
 
-    def proper(self) -> Cells:
+    def proper(self) -> Histogram:
         """With the nearest CDF that never falls. Clipping the masses instead would bias it."""
         cdf = isotonic_regression(np.cumsum(self.masses)).x.clip(0, 1)
         cdf[-1] = 1
-        return Cells(self.edges, np.diff(cdf, prepend=0))
+        return Histogram(self.edges, np.diff(cdf, prepend=0))
 
 
-def inverse_weights(in_arm: Array, chance: Array) -> Array:
-    """A row that was unlikely to be in its arm gives no correction, rather than a wild one."""
-    return (in_arm & (chance >= _LEAST_PROPENSITY)) / np.maximum(chance, _LEAST_PROPENSITY)
-
-
-def corrected_cdf(law: Law, y: Array, weights: Array, points: Array) -> Array:
-    """The estimate at each point, from one conditional law, outcome and weight a row."""
+def corrected_cdf(distribution: Distribution, y: Array, weights: Array, points: Array) -> Array:
+    """The estimate at each point, from one conditional distribution, outcome and weight a row."""
     total = np.zeros(len(points))
     for rows in blocks(len(y), len(points)):
-        total += (1 - weights[rows]) @ law[rows].cdf(points[None]) + weights[rows] @ (y[rows, None] <= points)
+        total += (1 - weights[rows]) @ distribution[rows].cdf(points[None]) + weights[rows] @ (y[rows, None] <= points)
     return total / len(y)
 
 
-def one_step(model: FirstStage, table: Observed) -> list[Cells]:
-    """For each arm. A first stage without a propensity gives the plain average of its laws."""
-    edges = [_edges(law, table.y) for law in model._outcomes(table.sample(_ROWS_AT_ONCE).x)]
+def one_step(model: FirstStage, table: Observed) -> list[Histogram]:
+    """For each arm. A first stage without a propensity gives the plain average of its distributions."""
+    edges = [_edges(distribution, table.y) for distribution in model._outcomes(table.sample(_ROWS_AT_ONCE).x)]
     cdfs = np.zeros_like(edges)
     for rows in np.array_split(np.arange(len(table)), -(-len(table) // _ROWS_AT_ONCE)):
         part = table[rows]
-        propensity = model._propensity(part.x)
-        for arm, law in enumerate(model._outcomes(part.x)):
-            weights = inverse_weights(part.t == arm, propensity if arm else 1 - propensity) * model._needs_propensity()
-            cdfs[arm] += corrected_cdf(law, part.y, weights, edges[arm]) * len(part) / len(table)
+        inverse_weights = np.zeros(len(part))
+        if model._needs_propensity():  # as in the paper, a row that was unlikely to be in its arm gives no correction
+            inverse_weights = Trimming().inverse_weights(part.t, model._propensity(part.x), drop=True)
+        for arm, distribution in enumerate(model._outcomes(part.x)):
+            weights = np.where(part.t == arm, inverse_weights, 0)
+            cdfs[arm] += corrected_cdf(distribution, part.y, weights, edges[arm]) * len(part) / len(table)
     cdfs[:, 0], cdfs[:, -1] = 0, 1  # the end cells take the tails, so no mass is dropped
-    return [Cells(own, np.diff(cdf)) for own, cdf in zip(edges, cdfs, strict=True)]
+    return [Histogram(own, np.diff(cdf)) for own, cdf in zip(edges, cdfs, strict=True)]
 
 
-def _edges(law: Law, y: Array) -> Array:
+def _edges(distribution: Distribution, y: Array) -> Array:
     """Some evenly spread over all that was seen or is predicted, and more where the predicted mass is."""
-    draws = law.sample(-(-20_000 // len(law)), 0)
+    draws = distribution.sample(-(-20_000 // len(distribution)), 0)
     even = np.linspace(min(y.min(), draws.min()) - y.std(), max(y.max(), draws.max()) + y.std(), _EVEN_EDGES)
     return np.sort(np.r_[even, np.quantile(draws, ndtr(np.linspace(-3, 3, _QUANTILE_EDGES)))])

@@ -1,26 +1,27 @@
 """Interventional Normalizing Flows: Melnychuk, Frauen and Feuerriegel, ICML 2023."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.estimator import recording_error
+from noflite.data.observed import Observed
 from noflite.models.infs.correction import EDGES, one_step
+from noflite.models.infs.first_stage import FirstStage
 from noflite.models.infs.heads import SplineHead
-from noflite.models.infs.nuisance import FirstStage
 from noflite.models.infs.target import TargetFlows
-from noflite.observed import Observed
+from noflite.models.neural import recording_error
 from noflite.rules import RATE, SIZE, SWITCH, WEIGHT, Rule
-from noflite.training.learner import Member
+from noflite.training.network import Member
 from noflite.training.trainer import resolve_device
 
 
 class INFs(FirstStage):
-    """The law of each potential outcome over a population, right if either the outcome model or the propensity is.
+    """The distribution of each potential outcome over a population, right if either the outcome model or the propensity is.
 
-    A nuisance flow learns each row's laws and its propensity. A target flow for each arm then learns their average,
+    A nuisance flow learns each row's distributions and its propensity. A target flow for each arm then learns their average,
     with a one-step correction of its bias. The answers for single rows are the nuisance flow's.
     """
 
@@ -81,8 +82,10 @@ class INFs(FirstStage):
         return self.correction
 
     @classmethod
-    def _fit_many(cls, estimators: Sequence[Self], tables: Sequence[Observed]) -> list[Exception | None]:
-        errors = super()._fit_many(estimators, tables)
+    def _fit_many(
+        cls, estimators: Sequence[Self], tables: Sequence[Observed], cache: Path | None
+    ) -> list[Exception | None]:
+        errors = super()._fit_many(estimators, tables, cache)
         members = {}
         for index, (model, table) in enumerate(zip(estimators, tables, strict=True)):
             if errors[index] is None:
@@ -91,9 +94,9 @@ class INFs(FirstStage):
         for index, weights in cls._train(estimators, members, errors).items():
             model = estimators[index]
             with recording_error(errors, index):
-                laws = model._target_flows().laws(weights, np.asarray(members[index].settings["box"]))
-                laws = laws.rescaled(model.scaling_.y_shift, model.scaling_.y_scale)
-                model.populations_ = laws[0], laws[1]
+                distributions = model._target_flows().distributions(weights, np.asarray(members[index].settings["box"]))
+                distributions = distributions.rescaled(model.scaling_.y_shift, model.scaling_.y_scale)
+                model.populations_ = distributions[0], distributions[1]
         return errors
 
     def _target_flows(self) -> TargetFlows:

@@ -1,4 +1,4 @@
-"""Heads: families of laws for a standardised outcome, each picked by a column of raw numbers."""
+"""Heads: families of distributions for a standardised outcome, each picked by a column of raw numbers."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.distributions import Gridded, Normal, NormalMixture
-from noflite.models.flows import Spline
-from noflite.models.priors import NormalPrior
+from noflite.distributions import Normal, NormalMixture, SplineDistribution
+from noflite.models.noflite.flows import Spline
+from noflite.models.noflite.priors import NormalPrior
 
 _MARGIN, _LEAST_REACH = 1.0, 3.0
 
@@ -35,7 +35,7 @@ class Head(ABC):
 
     @property
     def shifted(self) -> bool:
-        """Whether the last output is a shift of the whole law, to which each arm adds a linear function of x."""
+        """Whether the last output is a shift of the whole distribution, to which each arm adds a linear function of x."""
         return False
 
     @property
@@ -47,15 +47,15 @@ class Head(ABC):
         """Of activations. The box is (members, 2)."""
 
     @abstractmethod
-    def law(self, raw: Array, box: Array) -> Gridded | Normal | NormalMixture:
-        """One law for each row of raw numbers."""
+    def distribution(self, raw: Array, box: Array) -> SplineDistribution | Normal | NormalMixture:
+        """One distribution for each row of raw numbers."""
 
 
 @dataclass(frozen=True)
 class SplineHead(Head):
     """A rational-quadratic spline on the box takes y to a normal latent, whose mean and log scale are free.
 
-    With `shift`, each arm has its own network, and a law can move without changing its shape. So it can follow a trend
+    With `shift`, each arm has its own network, and a distribution can move without changing its shape. So it can follow a trend
     to where its arm has few rows.
     """
 
@@ -88,8 +88,8 @@ class SplineHead(Head):
         score, log_slope = self.score(y, outputs, free, box)
         return NormalPrior().log_density(score) + log_slope
 
-    def law(self, raw: Array, box: Array) -> Gridded:
-        """Exact: a `Gridded` law's score is such a spline."""
+    def distribution(self, raw: Array, box: Array) -> SplineDistribution:
+        """Exact: a `SplineDistribution` distribution's score is such a spline."""
         bins = Spline(self.bins).bins(torch.from_numpy(raw[:, : 3 * self.bins - 1].T.astype(float)))
         widths, heights, slopes = (np.ascontiguousarray(part.numpy().T) for part in bins)
         values, latents = (
@@ -97,4 +97,4 @@ class SplineHead(Head):
             for sizes in (widths, heights)
         )
         mean, scale = raw[:, -2:-1], np.exp(raw[:, -1:].astype(float))
-        return Gridded(values + self.shifted * raw[:, -3:-2], (latents - mean) / scale, slopes / scale)
+        return SplineDistribution(values + self.shifted * raw[:, -3:-2], (latents - mean) / scale, slopes / scale)

@@ -8,18 +8,18 @@ import numpy as np
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.distributions import Gridded
-from noflite.models.flows import Spline
-from noflite.models.infs.correction import Cells
+from noflite.distributions import SplineDistribution
+from noflite.models.infs.correction import Histogram
 from noflite.models.infs.heads import SplineHead
+from noflite.models.noflite.flows import Spline
 from noflite.training.layers import Tensors, Weight
-from noflite.training.learner import Learner, Update
+from noflite.training.network import Network, Update
 from noflite.training.optimizers import Optimizer
 from noflite.training.stack import Weights
 
 
 @dataclass(frozen=True)
-class TargetFlows(Learner):
+class TargetFlows(Network):
     """The paper's loss is linear in the rows, so its mean over them all is taken once, and every step is exact."""
 
     head: SplineHead
@@ -32,7 +32,7 @@ class TargetFlows(Learner):
         return [[Update(self.loss, {"flow": Optimizer(anneal=True)}, {})]]
 
     @staticmethod
-    def settings(arms: Sequence[Cells], shift: float, scale: float) -> dict[str, Array]:
+    def settings(arms: Sequence[Histogram], shift: float, scale: float) -> dict[str, Array]:
         edges = (np.array([cells.edges for cells in arms]) - shift) / scale
         box = np.array([edges.max() + edges.min(), np.ptp(edges)]) / 2
         return {"edges": edges[:, None], "masses": np.array([[cells.proper().masses] for cells in arms]), "box": box}
@@ -50,6 +50,6 @@ class TargetFlows(Learner):
         fit = batch["masses"] * (0.5 * math.log(2 * math.pi) - log_mass)
         return fit.sum((1, 2, 3)) + batch["smoothing"] * roughness.sum((1, 2, 3))
 
-    def laws(self, weights: Weights, box: Array) -> Gridded:
+    def distributions(self, weights: Weights, box: Array) -> SplineDistribution:
         """One row an arm."""
-        return self.head.law(np.hstack([weights["flow.spline"], weights["flow.free"]])[..., 0], box)
+        return self.head.distribution(np.hstack([weights["flow.spline"], weights["flow.free"]])[..., 0], box)

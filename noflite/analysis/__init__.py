@@ -1,0 +1,4 @@
+"""What is learned from held-out predictions, one question a file, and the analyst's page.
+
+To answer a new question, write a function of a `HeldOut` in a new file, and give `Assessment` a method that calls it.
+"""

@@ -1,0 +1,107 @@
+"""How far a model can be trusted on one table, without ground truth: every row is judged by fits that never saw it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from noflite.analysis import calibration
+from noflite.analysis.average_effect import AverageEffect, average_effect
+from noflite.analysis.held_out import HeldOut, predict_held_out
+from noflite.data.observed import Observed
+from noflite.data.preparing import prepare
+from noflite.errors import InputError
+from noflite.estimator import Estimator
+from noflite.training.threads import one_thread
+
+SMALLEST_ARM = 20
+_LEAST_EVENTS = 10
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What `assess` gives: the held-out predictions, with a method for each question that they answer.
+
+    Attributes
+    ----------
+    held_out : HeldOut
+    """
+
+    held_out: HeldOut
+
+    def coverage(self, level: float = 0.9, arm: int | None = None) -> float:
+        """Give the share of outcomes inside their predicted central interval.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The probability that the interval is meant to hold.
+        arm : {0, 1}, optional
+            By default both arms count.
+
+        Returns
+        -------
+        float
+        """
+        return calibration.coverage(self.held_out, level, arm)
+
+    @property
+    def population_average_effect(self) -> AverageEffect:
+        """The doubly robust estimate of the average treatment effect (ATE), with its confidence interval."""
+        return average_effect(self.held_out)
+
+
+def assess(
+    model: Estimator, X: Any, y: Any, *, treatment: Any, control: object = None, n_jobs: int | None = None
+) -> Assessment:
+    """Check a model on held-out rows, and estimate the average effect.
+
+    `AutoNoflite` cross-fits as it trains, so it takes one fit, or none if it is already fitted to these rows. Any other
+    model is fitted to four folds, or to two beyond 5,000 rows.
+
+    Parameters
+    ----------
+    model : Estimator
+        It needn't be fitted, and isn't changed.
+    X, y, treatment, control
+        As for the model's `fit`.
+    n_jobs : int, optional
+        The most processes to use. By default the model's own `n_jobs`, or else one for each core.
+
+    Returns
+    -------
+    Assessment
+
+    Raises
+    ------
+    InputError
+        If `fit` would refuse the data, if an arm has under 20 rows, or if the outcome hardly varies.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from noflite import AutoNoflite, assess
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(400, 3))
+    >>> t = rng.normal(size=400) < 0.5 * X[:, 0]
+    >>> y = X[:, 0] + 2 * t + rng.normal(size=400)
+    >>> checks = assess(AutoNoflite(effort=0.1, random_state=0), X, y, treatment=t)
+    >>> low, high = checks.population_average_effect.confidence_interval()
+    >>> low < 2 < high
+    True
+    """
+    model.check_settings()
+    with one_thread():
+        table = prepare(X, y, treatment, control)[0]
+    check_assessable(table)
+    return Assessment(predict_held_out(model, table, model.n_jobs if n_jobs is None else n_jobs))
+
+
+def check_assessable(table: Observed) -> None:
+    """Raise an `InputError` if an arm is too small, or the outcome varies in too few rows, to hold rows out."""
+    table.require_arms(SMALLEST_ARM, "checking a model")
+    varying = len(table) - np.unique(table.y, return_counts=True)[1].max()
+    if varying < _LEAST_EVENTS:
+        raise InputError(
+            f"The outcome is the same in all but {varying} rows. Checking a model needs {_LEAST_EVENTS} that differ."
+        )

@@ -1,0 +1,5 @@
+"""The `noflite` command."""
+
+from noflite.cli.commands import main
+
+__all__ = ["main"]

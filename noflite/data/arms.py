@@ -1,0 +1,101 @@
+"""Which rows are treated, from the labels that people use."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from noflite.arrays import Array
+from noflite.data.columns.cells import Cells, spell
+from noflite.data.columns.labels import clean, is_word, meanings
+from noflite.data.columns.names import listed, quoted
+from noflite.data.columns.numbers import MISSING, NO_VALUE
+from noflite.errors import InputError
+
+# As `meanings` spells them, which makes 0 and 1 of false and true, and of no and yes.
+_CONTROLS = {("0", "1"): "0", ("control", "treated"): "control", ("control", "treatment"): "control"}
+
+
+@dataclass(frozen=True)
+class Arms:
+    """The labels of the two arms, as the table first spells them."""
+
+    control: str
+    treated: str
+
+
+def has_arm(cells: Cells) -> Array:
+    """Tell which rows' treatment isn't missing."""
+    return _arm_keys(cells) != ""
+
+
+def evident_control(labels: Sequence[str]) -> str | None:
+    """Give the control among two labels that say which it is, as 0 and 1 do. Otherwise give None."""
+    by_meaning = dict(zip(meanings(labels), labels, strict=True))
+    return by_meaning.get(_CONTROLS.get(tuple(sorted(by_meaning)), ""))  # type: ignore[arg-type]
+
+
+def read_arms(cells: Cells, control: object = None) -> tuple[Array, Arms]:
+    """Find the two arms in a treatment column.
+
+    Parameters
+    ----------
+    cells : Cells
+    control : object, optional
+        The control's label. It is needed unless the labels say which that is.
+
+    Returns
+    -------
+    treated : ndarray of bool
+    arms : Arms
+
+    Raises
+    ------
+    InputError
+        If a treatment is missing, if there aren't two arms, or if the control isn't known.
+    """
+    keys = _arm_keys(cells)
+    if (missing := np.flatnonzero(keys == "")).size:
+        raise InputError(f"The treatment is missing in {missing.size} rows, the first at position {missing[0]}.")
+    found, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    labels = [cells.spellings[cells.distinct[0][first]] for first in firsts]
+    if not cells.is_declared_category:
+        labels = [clean(label) for label in labels]
+    if len(found) != 2:
+        message = f"The treatment must have two arms, but it has {len(found)}: {listed(labels)}."
+        if len(found) > 2:
+            rarest = counts.argmin()
+            message += f" The rarest, {quoted(labels[rarest])}, is first in {cells.where(firsts[rarest])}."
+        raise InputError(message)
+
+    chosen = evident_control(labels) if control is None else _label_meaning(spell(control), labels)
+    if chosen is None:
+        problem = "Name the control" if control is None else f"The control must be one of them, not {control!r}"
+        raise InputError(f"The arms are {listed(labels)}. {problem} (--control, or control= in Python).")
+    place = labels.index(chosen)
+    return keys != found[place], Arms(chosen, labels[1 - place])
+
+
+def _label_meaning(text: str, labels: list[str]) -> str | None:
+    if text in labels:
+        return text
+    wanted, *known = meanings([text, *labels])
+    return labels[known.index(wanted)] if known.count(wanted) == 1 else None
+
+
+def _arm_keys(cells: Cells) -> Array:
+    """Rows with equal keys are in one arm, and a missing treatment's key is "".
+
+    Yes, 1 and 1.0 are one arm, and so are A and a. Longer codes, such as AA and Aa or 01 and 1, stay apart.
+    """
+    if cells.is_declared_category:
+        return np.array(cells.spellings, object)[cells.distinct[0]]
+    texts = [clean(text) for text in cells.spellings]
+    keys = []
+    for text, meaning in zip(texts, meanings(texts), strict=True):
+        is_code = re.fullmatch(r"0\d+", text) or (len(text) > 1 and text.isalnum() and not is_word(text))
+        keys.append(text if is_code else meaning)
+    arms = {key for key in keys if key.casefold() not in MISSING}
+    gaps = NO_VALUE if arms == {"+"} else MISSING  # beside a plus, a dash is a minus
+    return np.array(["" if key.casefold() in gaps else key for key in keys], object)[cells.distinct[0]]

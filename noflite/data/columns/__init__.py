@@ -1,0 +1,1 @@
+"""Reading one column of a user's table as numbers, dates or labels."""

@@ -1,0 +1,117 @@
+"""How a table writes its numbers and dates: what 1.234 means, and whether 01/02/2024 is in January.
+
+Only the columns in use are evidence. What they leave open is taken from the table that the model was fitted to.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from noflite.data.columns.cells import Cells
+from noflite.data.columns.numbers import contains, matches, parse_numbers
+
+FEW_VALUES = 12
+"""A column with no more distinct values than this may hold codes."""
+
+_TRIAL_ROWS = 1000
+_USUAL_DECIMAL: dict[str | None, str] = {",": ".", ";": ","}
+
+Choice = TypeVar("Choice", str, bool)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a column's text is read. None means that nothing shows it.
+
+    Attributes
+    ----------
+    decimal : {".", ","} or None
+        The decimal mark.
+    day_first : bool or None
+        Whether the day comes before the month in a date such as 01/02/2024.
+    separator : str or None
+        What separates the cells of the file, which hints at its decimal mark.
+    """
+
+    decimal: str | None = None
+    day_first: bool | None = None
+    separator: str | None = None
+
+
+UNKNOWN = Conventions()
+
+
+def shown_decimal(texts: pa.Array) -> str | None:
+    """Give the decimal mark that a column's unmistakable numbers use, such as 7,05 and 1,234.5, if it has any."""
+    for part in (texts[:_TRIAL_ROWS], texts[_TRIAL_ROWS:]):
+        marks = [mark for mark in ".," if contains(part, mark)]
+        if len(marks) == 1 and matches(part, rf"^-?\d+\{marks[0]}(?:\d\d?|\d{{4,}})$").any():
+            return marks[0]  # the usual case, found without parsing
+        if marks:
+            marked = pc.unique(part.filter(matches(part, "[.,]")))
+            point, comma = (np.sum(~np.isnan(parse_numbers(marked, mark))) for mark in ".,")
+            if point != comma:
+                return "." if point > comma else ","
+    return None
+
+
+def settle_decimals(columns: Sequence[Cells], fitted: Sequence[Conventions], file: Conventions) -> list[str | None]:
+    """Choose the decimal mark under which each column's doubtful numbers, such as 1.234, are read.
+
+    Parameters
+    ----------
+    columns : sequence of Cells
+        The columns in use that hold numbers as text.
+    fitted : sequence of Conventions
+        Those of the same columns when the model was fitted, or `UNKNOWN`.
+    file : Conventions
+        The file's separator, and the decimal mark if the user gave one.
+
+    Returns
+    -------
+    list of {".", ","} or None
+        None where the evidence is absent or conflicts, so that a doubtful number must be refused.
+    """
+    if file.decimal:
+        return [file.decimal] * len(columns)
+    shown = [shown_decimal(cells.texts) for cells in columns]
+    news = [
+        (cells, mark) for cells, mark, old in zip(columns, shown, fitted, strict=True) if mark and mark != old.decimal
+    ]
+    firm = {mark for cells, mark in news if not _may_be_codes(cells)}
+    weak = {mark for _, mark in news}
+    usual = _USUAL_DECIMAL.get(file.separator)
+
+    marks = []
+    for cells, own, old in zip(columns, shown, fitted, strict=True):
+        if own:
+            mark = own if firm <= {own} else None
+        elif firm:
+            mark = sole(firm)
+        elif weak:
+            mark = sole(weak | {usual or "."})
+        elif old.decimal:
+            mark = old.decimal if file.separator == old.separator else sole({old.decimal, usual or old.decimal})
+        elif file.separator == "," or (
+            file.separator != ";" and contains(cells.texts, ".") and not contains(cells.texts, ",")
+        ):
+            mark = "."
+        else:
+            mark = None
+        marks.append(mark)
+    return marks
+
+
+def sole(choices: set[Choice]) -> Choice | None:
+    """Give the only choice, or None if there are several or none."""
+    return next(iter(choices)) if len(choices) == 1 else None
+
+
+def _may_be_codes(cells: Cells) -> bool:
+    """A few values that keep recurring may be no numbers at all, as when 2,4 lists the boxes that were ticked."""
+    texts = cells.texts[:_TRIAL_ROWS]
+    return len(pc.unique(texts)) <= min(FEW_VALUES, len(texts) / 3)

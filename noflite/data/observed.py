@@ -1,0 +1,150 @@
+"""What a model may see: covariates, treatment and the factual outcome. There is no field for a counterfactual."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array
+
+from noflite.arrays import Array, Matrix
+from noflite.errors import InputError
+
+SMALLEST_ARM = 2
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The observed rows of a study. Indexing by row numbers or by a mask gives those rows.
+
+    Attributes
+    ----------
+    x : ndarray or sparse array of shape (rows, columns)
+        The covariates.
+    t : ndarray of bool
+        The arm: True for the treated.
+    y : ndarray
+        The factual outcome.
+    weight : ndarray or None
+        Each row's sampling weight. No model reads it yet.
+    cluster : ndarray or None
+        Each row's cluster. The rows of one cluster share a fold.
+    propensity : ndarray or None
+        Each row's probability of treatment, where the design fixes it. No model reads it yet.
+    """
+
+    x: Matrix
+    t: Array
+    y: Array
+    weight: Array | None = None
+    cluster: Array | None = None
+    propensity: Array | None = None
+
+    @classmethod
+    def checked(cls, x: Any, y: ArrayLike, treatment: ArrayLike) -> Observed:
+        """Make observed rows from numeric arrays.
+
+        Parameters
+        ----------
+        x : array or sparse matrix of shape (rows, columns)
+        y : array of shape (rows,)
+        treatment : array of shape (rows,)
+            0 for the controls and 1 for the treated.
+
+        Returns
+        -------
+        Observed
+
+        Raises
+        ------
+        InputError
+            If a value isn't finite, the lengths differ, an arm has under two rows, or the outcome never varies.
+        """
+        table = cls(checked_covariates(x), _checked_arms(treatment), _vector(y, "The outcome"))
+        if not table.x.shape[0] == len(table.y) == len(table.t):
+            counts = f"{table.x.shape[0]}, {len(table.y)} and {len(table.t)}"
+            raise InputError(f"X, y and treatment must have the same number of rows, not {counts}.")
+        table.require_arms(SMALLEST_ARM, "any model")
+        if np.ptp(table.y) == 0:
+            raise InputError(f"The outcome is {table.y[0]:g} in every row, so there is nothing to learn.")
+        return table
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> Observed:
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return replace(self, **{name: values[rows] for name, values in parts.items() if values is not None})
+
+    @property
+    def arm_sizes(self) -> tuple[int, int]:
+        """The numbers of control and of treated rows."""
+        treated = int(self.t.sum())
+        return len(self) - treated, treated
+
+    def sample(self, most: int) -> Observed:
+        """Give all the rows, or if there are more than `most`, a fixed random sample of that many."""
+        return self if len(self) <= most else self[sample_rows(len(self), most)]
+
+    def require_arms(self, least: int, purpose: str) -> None:
+        """Raise an `InputError` that names the `purpose` if an arm has fewer than `least` rows."""
+        if min(self.arm_sizes) < least:
+            counts = "{} control and {} treated".format(*self.arm_sizes)
+            raise InputError(f"An arm is too small: {purpose} needs at least {least} rows in each arm, not {counts}.")
+
+    def controls_first(self) -> Observed:
+        """Give the control rows and then the treated rows, each in their present order."""
+        return self[np.argsort(self.t, kind="stable")]
+
+
+def sample_rows(rows: int, most: int) -> Array:
+    """Give all row numbers, or if there are more than `most`, a fixed random sample of that many."""
+    return np.arange(rows) if rows <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+
+
+def checked_covariates(x: Any) -> Matrix:
+    """Give covariates as a float array or a CSR array, or raise an `InputError` if they aren't finite numbers."""
+    try:
+        matrix = check_array(x, accept_sparse="csr", dtype=np.float64, input_name="X")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must be a table of finite numbers. {str(error).splitlines()[0]}") from error
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+    return matrix
+
+
+def dense(x: Matrix) -> Array:
+    """Give covariates as a NumPy array, whether or not they are sparse."""
+    return x.toarray() if sparse.issparse(x) else x
+
+
+def arrays_of(x: Matrix) -> Iterator[Array]:
+    """Give the arrays that define dense or sparse covariates, for a checksum."""
+    yield from (np.array(x.shape), x.indptr, x.indices, x.data) if sparse.issparse(x) else (x,)
+
+
+def _checked_arms(treatment: ArrayLike) -> Array:
+    codes = _vector(treatment, "The treatment")
+    if not np.isin(codes, (0, 1)).all():
+        found = ", ".join(f"{code:g}" for code in np.unique(codes)[:5])
+        raise InputError(f"The treatment must be 0 (control) or 1 (treated), but it holds {found}.")
+    return codes == 1
+
+
+def _vector(values: ArrayLike, what: str) -> Array:
+    try:
+        vector = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numeric: {error}.") from error
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise InputError(f"{what} must be one number a row, not an array of shape {vector.shape}.")
+    if (bad := np.flatnonzero(~np.isfinite(vector))).size:
+        raise InputError(f"{what} is missing or infinite in {bad.size} rows, the first at position {bad[0]}.")
+    return vector

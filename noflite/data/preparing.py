@@ -1,0 +1,88 @@
+"""From the arguments of `fit` to observed rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scipy import sparse
+
+from noflite.data.arms import Arms, read_arms
+from noflite.data.checks import check_identifiable
+from noflite.data.columns.cells import Cells
+from noflite.data.columns.quantities import read_outcome
+from noflite.data.encoding import Encoder, fit_encoder
+from noflite.data.frames import as_column, as_frame, require_aligned
+from noflite.data.observed import Observed
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a fitted model remembers of its table's columns, so as to read another table in the same way.
+
+    Attributes
+    ----------
+    encoder : Encoder
+        Of the covariates.
+    arms : Arms
+        The treatment's labels.
+    id : str or None
+        The name of the column that identifies a row.
+    """
+
+    encoder: Encoder
+    arms: Arms
+    id: str | None = None
+
+    @classmethod
+    def numeric(cls, width: int) -> "Columns":
+        """Describe covariates that are already numbers, and a treatment of 0 or 1."""
+        return cls(Encoder(width, (), named=False), Arms("0", "1"))
+
+    def observe(self, x: Any, y: Any, treatment: Any) -> Observed:
+        """Turn further rows into numbers, as the training rows were. The arguments are those of `prepare`."""
+        outcome, labels = _aligned_columns(x, y, treatment)
+        treated = read_arms(labels, self.arms.control)[0]
+        return Observed.checked(self.encoder.encode(x)[0], read_outcome(outcome, "."), treated)
+
+
+def prepare(x: Any, y: Any, treatment: Any, control: object = None) -> tuple[Observed, Columns]:
+    """Turn a user's data into numbers.
+
+    Parameters
+    ----------
+    x : table
+        The covariates.
+    y, treatment : column
+        One value a row.
+    control : object, optional
+        The control's label, where the labels don't say which it is.
+
+    Returns
+    -------
+    table : Observed
+    columns : Columns
+
+    Raises
+    ------
+    InputError
+        If the data can't be read, or no effect can be learned from it.
+    """
+    outcome, labels = _aligned_columns(x, y, treatment)
+    treated, arms = read_arms(labels, control)
+    encoder, numbers = fit_encoder(x, outcome)
+    return identifiable_rows(encoder, x, numbers, treated), Columns(encoder, arms)
+
+
+def _aligned_columns(x: Any, y: Any, treatment: Any) -> tuple[Cells, Cells]:
+    """Give the outcome and the treatment as columns, or raise an `InputError` if their rows aren't those of `x`."""
+    outcome = Cells("y", as_column(y, "y"))
+    labels = Cells("treatment", as_column(treatment, "The treatment"))
+    parts = {"X": x if sparse.issparse(x) else as_frame(x), "y": outcome.values, "treatment": labels.values}
+    require_aligned(parts, [x, y, treatment])
+    return outcome, labels
+
+
+def identifiable_rows(encoder: Encoder, x: Any, y: Any, treated: Any) -> Observed:
+    """Encode covariates and join them to numeric outcomes and arms, or raise an `InputError` if they show no effect."""
+    table = Observed.checked(encoder.encode(x)[0], y, treated)
+    check_identifiable(table, encoder.features)
+    return table

@@ -1,0 +1,1 @@
+"""Reading a user's table from a file of any supported kind."""

@@ -1,0 +1,187 @@
+"""From the analyst's file to the columns that a model is fitted to. Nothing here waits for PyTorch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from noflite.arrays import Array
+from noflite.data.arms import Arms, evident_control, has_arm, read_arms
+from noflite.data.columns.cells import Cells, spell
+from noflite.data.columns.conventions import FEW_VALUES, Conventions
+from noflite.data.columns.labels import clean, meanings
+from noflite.data.columns.names import plain, positions
+from noflite.data.encoding import Encoder, fit_encoder
+from noflite.errors import InputError
+from noflite.io.tables.reading import read_table
+from noflite.io.tables.table import Table, Wanted
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is for.
+
+    Attributes
+    ----------
+    treatment, outcome : str
+    covariates : sequence of str or None
+        With None, every column that has no other role is a covariate.
+    excluded : sequence of str
+    id : str or None
+    categorical : sequence of str
+        Covariates whose values are labels, whatever they look like.
+    control : str or None
+        The control's label, where the labels don't say which it is.
+    """
+
+    treatment: str
+    outcome: str
+    covariates: Sequence[str] | None
+    excluded: Sequence[str] = ()
+    id: str | None = None
+    categorical: Sequence[str] = ()
+    control: str | None = None
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that were given a role by name."""
+        names = [self.treatment, self.outcome, *(self.covariates or ()), *self.excluded]
+        return [*names, self.id] if self.id else names
+
+    def covariates_in(self, names: list[str]) -> list[str]:
+        """Give the covariates in the order of their names, so that the order of the table's columns doesn't matter."""
+        places = Counter(positions(self.named, names))
+        for place, count in places.items():
+            if count > 1:
+                raise InputError(f"Column {names[place]!r} is named twice. A column can have only one role.")
+        others = [name for place, name in enumerate(names) if place not in places]
+        chosen = [names[place] for place in positions(self.covariates or others, names)]
+        if not chosen:
+            raise InputError("No column is left to be a covariate.")
+        return sorted(chosen, key=plain)
+
+
+@dataclass(frozen=True)
+class StudyData:
+    """The rows of a file that have a treatment and an outcome.
+
+    Attributes
+    ----------
+    path : Path
+    table : Table
+        All that was read.
+    x : pandas.DataFrame
+        The covariates, with their numbers and dates parsed.
+    encoder : Encoder
+        Their kinds, and the conventions of the file.
+    outcome, treatment : str
+        The names of those columns.
+    y : ndarray
+    treated : ndarray of bool
+    arms : Arms
+    id : str or None
+        The name of the id column.
+    left_out : dict of str to int
+        The count of the file's other rows, by the reason.
+    """
+
+    path: Path
+    table: Table
+    x: pd.DataFrame
+    encoder: Encoder
+    outcome: str
+    treatment: str
+    y: Array
+    treated: Array
+    arms: Arms
+    id: str | None
+    left_out: dict[str, int]
+
+
+def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyData:
+    """Read the columns that have a role, and leave out the rows that lack a treatment or an outcome.
+
+    Parameters
+    ----------
+    path : Path
+    roles : Roles
+    decimal : {".", ","}, optional
+        The decimal mark, for a file that leaves it in doubt.
+
+    Raises
+    ------
+    InputError
+        If anything in those columns can't be read, or could be read in two ways.
+    """
+    table = read_table(path, Wanted(roles.named, others=roles.covariates is None))
+    names = [name for name in table.header if name]
+    covariates = roles.covariates_in(names)
+    categorical = [names[place] for place in positions(roles.categorical, names)]
+    if others := [name for name in categorical if name not in covariates]:
+        raise InputError(f"--categorical is for covariates, and {others[0]!r} isn't one.")
+
+    treatment, outcome = table.labelled(roles.treatment), _outcome(table, roles.outcome)
+    empty, has_outcome, has_treatment = table.frame.index.isin(table.empty), ~outcome.missing(), has_arm(treatment)
+    used = has_outcome & has_treatment
+    if not used.any():
+        raise InputError(f"No row has both {treatment.name!r} and {outcome.name!r}.")
+    left_out = Counter(
+        {
+            "without an outcome": int((~has_outcome & ~empty).sum()),
+            "without a treatment": int((has_outcome & ~has_treatment).sum()),
+            "empty": int(empty.sum()),
+        }
+    ) + Counter(table.left_out)
+
+    x = pd.DataFrame({name: _covariate(table, name, name in categorical) for name in covariates})[used]
+    file = Conventions(decimal=decimal, separator=table.separator)
+    # The outcome's gaps are read too, since a dash among them may be a zero.
+    encoder, y = fit_encoder(x, Cells(outcome.name, outcome.values[has_treatment]), file)
+    control = _control(table.value_labels.get(treatment.name, {}), roles.control)
+    treated, arms = read_arms(Cells(treatment.name, treatment.values[used]), control)
+    return StudyData(
+        path=path,
+        table=table,
+        x=encoder.parse(x, file),
+        encoder=encoder,
+        outcome=outcome.name,
+        treatment=treatment.name,
+        y=y[used[has_treatment]],
+        treated=treated,
+        arms=arms,
+        id=table.column(roles.id).name if roles.id else None,
+        left_out=dict(left_out),
+    )
+
+
+def _covariate(table: Table, name: str, is_categorical: bool) -> pd.Series:
+    """Value labels make a category, unless they name only a few of many numbers, as in 99 = "99 or older"."""
+    cells = table.column(name)
+    if labels := table.value_labels.get(name):
+        unlabelled = [value for value in cells.distinct[1] if value is not None and value not in labels]
+        is_scale = len(unlabelled) > FEW_VALUES or len(unlabelled) == cells.values.nunique()
+        return table.labelled(name).values if is_categorical or not is_scale else cells.values
+    if is_categorical and not cells.is_declared_category:
+        texts = pd.Categorical([clean(text) or None for text in cells.spellings])
+        return pd.Series(texts[cells.distinct[0]], cells.values.index)
+    return cells.values
+
+
+def _outcome(table: Table, name: str) -> Cells:
+    """An outcome is its codes, unless their labels are yes and no, which are often coded 1 and 2."""
+    labelled = table.labelled(name)
+    if labelled.name in table.value_labels and set(meanings(labelled.spellings)) <= {"0", "1", ""}:
+        return labelled
+    return table.column(name)
+
+
+def _control(value_labels: dict[object, str], given: str | None) -> str | None:
+    """Where the treatment has value labels, the control may be given by its code, and is 0 if the codes are 0 and 1."""
+    by_code = {spell(code): label for code, label in value_labels.items()}
+    if given is not None:
+        return given if given in by_code.values() else by_code.get(given, given)
+    if set(by_code) == {"0", "1"}:
+        return evident_control(list(by_code.values())) or by_code["0"]
+    return None

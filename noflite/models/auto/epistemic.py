@@ -1,0 +1,76 @@
+"""Epistemic variance: how unsure the stacked mean is at a row, apart from the noise in its outcome."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from noflite.arrays import Array
+from noflite.nuisance.propensity import LogisticPropensity
+
+
+@dataclass(frozen=True)
+class EpistemicVariance:
+    """The variance of an arm's mean, which grows where members disagree, the arm has few rows, or no row was.
+
+    As a share of that arm's residual variance s², it is
+
+        (disagreement + (drift * distance)²) / s²  +  parameters / (rows * P(arm | x) + 1),
+
+    where the distance is how far the row lies beyond a feature's training range, in units of that range.
+
+    Attributes
+    ----------
+    residual_variances : ndarray of shape (2,)
+        s² for each arm, from out-of-fold residuals.
+    propensity : LogisticPropensity
+        It only has to count an arm's nearby rows roughly, so it is the quickest of the propensity models.
+    rows : int
+        The number of training rows.
+    box : ndarray of shape (2, features)
+        Each feature's training range.
+    parameters : float
+        A mean is taken to be as unsure as one with this many parameters, fitted to the arm's nearby rows.
+    drift : float
+        A mean is taken to be off by this many of the outcome's SDs, one whole range beyond the training rows.
+    """
+
+    residual_variances: Array
+    propensity: LogisticPropensity
+    rows: int
+    box: Array
+    parameters: float = 10.0
+    drift: float = 2.0
+
+    @classmethod
+    def fit(cls, features: Array, t: Array, residuals: Array) -> EpistemicVariance:
+        """Learn it from the training rows' features, arms and out-of-fold residuals."""
+        box = np.array([features.min(axis=0), features.max(axis=0)])
+        return cls(arm_variances(t, residuals), LogisticPropensity.fit(features, t), len(t), box)
+
+    def widening(self, features: Array, disagreement: Array) -> Array:
+        """Give the factor by which each arm's noise is widened: the root of 1 plus the epistemic share.
+
+        Parameters
+        ----------
+        features : ndarray of shape (rows, features)
+        disagreement : ndarray of shape (rows, 2)
+            The variance between the members' means.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+        """
+        log_odds = self.propensity.log_odds(features)
+        nearby_rows = self.rows * expit(np.column_stack([-log_odds, log_odds]))
+        distances = np.abs(features - features.clip(*self.box)) / np.maximum(np.ptp(self.box, axis=0), 1)
+        variance = disagreement + (self.drift * distances.max(axis=1, keepdims=True)) ** 2
+        return np.sqrt(1 + variance / self.residual_variances + self.parameters / (nearby_rows + 1))
+
+
+def arm_variances(t: Array, residuals: Array) -> Array:
+    """Give each arm's mean squared residual, as if it also had two rows of the pooled one."""
+    squares = residuals**2
+    return (np.bincount(t, squares) + 2 * squares.mean()) / (np.bincount(t) + 2) + 1e-12

@@ -1,0 +1,17 @@
+"""AutoNoflite's base learners, one a file.
+
+To add one, subclass `Learner` in a new file and put it in `LEARNERS`. It is then cross-fitted, stacked and saved, and
+``without`` and ``learner_weights_`` know it by its name.
+"""
+
+from noflite.models.auto.learners.base import Learner
+from noflite.models.auto.learners.mars import MARS
+from noflite.models.auto.learners.networks import Networks
+from noflite.models.auto.learners.pi_method import PiMethod
+
+LEARNERS: list[type[Learner]] = [
+    Networks,
+    MARS,
+    PiMethod,
+]
+"""In the order in which they are fitted."""

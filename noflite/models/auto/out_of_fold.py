@@ -1,0 +1,66 @@
+"""What AutoNoflite's cross-fitting says about its own training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from noflite.arrays import Array
+from noflite.data.observed import Observed
+from noflite.data.splitting import Folds
+from noflite.distributions import Distribution
+from noflite.models.auto.likelihoods import Likelihood, outcome_distributions
+from noflite.models.auto.noise import Noise
+from noflite.models.auto.stacking import Stacking
+from noflite.nuisance.crossfitting import HeldOutPredictions
+
+
+@dataclass(frozen=True)
+class OutOfFold(HeldOutPredictions):
+    """Each training row's distributions, from base learners, stacking weights and noise networks that never saw it.
+
+    A few numbers are shared by all the rows, and so do depend on each: the likelihood's scales or thresholds, the
+    widening's constants, and the choice among the noise networks.
+
+    Attributes
+    ----------
+    means, widening : ndarray of shape (rows, 2)
+        The standardised mean of each arm, and the factor on its noise.
+    noise_parameters : ndarray of shape (rows, 2, parameters)
+    noise : Noise
+        It turns those parameters into distributions.
+    likelihood : Additive or OrderedProbit
+    """
+
+    means: Array
+    widening: Array
+    noise_parameters: Array
+    noise: Noise
+    likelihood: Likelihood
+
+    def outcomes(self, rows: Array) -> tuple[Distribution, Distribution]:
+        """Give the distributions of the control and the treated outcome of these training rows."""
+        noises = self.noise.distributions(self.noise_parameters[rows].astype(float))
+        return outcome_distributions(self.likelihood, noises, self.means[rows], self.widening[rows])
+
+
+def stack_out_of_fold(out_of_fold: Array, table: Observed, folds: Folds) -> tuple[Array, Array]:
+    """Combine out-of-fold predictions as a new row's are combined, under weights fitted to the other folds.
+
+    Parameters
+    ----------
+    out_of_fold : ndarray of shape (members, rows, 2)
+    table : Observed
+    folds : Folds
+
+    Returns
+    -------
+    mean, disagreement : ndarray of shape (rows, 2)
+        As `Stacking.predict` gives them.
+    """
+    parts = []
+    for fold, held_out in enumerate(folds.held_out):
+        training = folds.training(fold)
+        stacking = Stacking.fit(out_of_fold[:, training], table[training])
+        parts.append(np.array(stacking.predict(out_of_fold[:, np.newaxis, held_out])))
+    mean, disagreement = folds.gather(parts, axis=1)
+    return mean, disagreement

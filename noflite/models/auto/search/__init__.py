@@ -1,0 +1,1 @@
+"""The machinery of the two sparse regressions, MARS and the Π method."""

@@ -1,0 +1,115 @@
+"""Stacking (Wolpert, 1992; Breiman, 1996): weighting the ensemble's members by their out-of-fold errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from noflite.arrays import Array
+from noflite.data.observed import Observed
+
+_HUBER_STEPS = 3
+_HUBER_THRESHOLD = 2.5  # in root mean squared errors
+
+
+@dataclass(frozen=True)
+class Stacking:
+    """A convex combination of members.
+
+    Both arms share the weights, because different ones would turn the members' biases into effects.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (members,)
+        At least 0, and summing to 1.
+    trimmed : float
+        The share of the weight that `predict` drops at each end.
+    """
+
+    weights: Array
+    trimmed: float = 0.2
+
+    @classmethod
+    def fit(cls, out_of_fold: Array, table: Observed) -> Stacking:
+        """Find the weights that best predict the factual outcomes.
+
+        Parameters
+        ----------
+        out_of_fold : ndarray of shape (members, rows, 2)
+            Each member's means in both arms, from fits that never saw the row.
+        table : Observed
+            The same rows.
+
+        Returns
+        -------
+        Stacking
+        """
+        factual = out_of_fold[:, np.arange(len(table)), table.t.astype(int)]
+        return cls(simplex_weights((factual - table.y).T))
+
+    def weights_by_name(self, member_names: Sequence[str]) -> dict[str, float]:
+        """Sum the weights of the members that share a name."""
+        totals = dict.fromkeys(member_names, 0.0)
+        for name, weight in zip(member_names, self.weights.tolist(), strict=True):
+            totals[name] += weight
+        return totals
+
+    def mean_and_variance(self, means: Array) -> tuple[Array, Array]:
+        """Give the weighted mean and variance over the first axis, that of the members. Nothing is trimmed."""
+        centre = np.tensordot(self.weights, means, 1)
+        return centre, np.tensordot(self.weights, (means - centre) ** 2, 1)
+
+    def predict(self, means: Array) -> tuple[Array, Array]:
+        """Combine the predictions of all members and folds.
+
+        Parameters
+        ----------
+        means : ndarray of shape (members, folds, rows, 2)
+
+        Returns
+        -------
+        mean : ndarray of shape (rows, 2)
+            The weighted, trimmed mean. One fit that extrapolates wildly would carry a plain mean away.
+        disagreement : ndarray of shape (rows, 2)
+            The weighted variance between members, averaged over the folds.
+        """
+        folds = means.shape[1]
+        used = self.weights > 0
+        values = np.moveaxis(means[used].reshape(-1, *means.shape[2:]), 0, -1).copy()  # (rows, 2, fits)
+        weights = np.repeat(self.weights[used] / folds, folds)
+        # Sorted by value, the fits' weights divide [0, 1]. Each keeps the part of its own that isn't trimmed.
+        order = values.argsort(axis=-1)
+        ends = weights[order].cumsum(axis=-1).clip(self.trimmed, 1 - self.trimmed)
+        shares = np.diff(ends, prepend=self.trimmed) / (1 - 2 * self.trimmed)
+        mean = np.einsum("...v,...v->...", shares, np.take_along_axis(values, order, -1))
+        return mean, self.mean_and_variance(means)[1].mean(axis=0)
+
+
+def simplex_weights(errors: Array) -> Array:
+    """Minimise the Huber loss of ``errors @ w`` over weights w that are at least 0 and sum to 1.
+
+    Each step is a weighted least squares, in which a row that the last step missed by far counts for less.
+
+    Parameters
+    ----------
+    errors : ndarray of shape (rows, members)
+
+    Returns
+    -------
+    ndarray of shape (members,)
+    """
+    rows, members = errors.shape
+    row_weights = np.ones(rows)
+    for _ in range(_HUBER_STEPS):
+        scaled = errors * np.sqrt(row_weights)[:, None]
+        scaled /= np.linalg.norm(scaled, axis=0).min() + 1e-300
+        # Over w >= 0, the minimum of |scaled @ w|² + (sum(w) - 1)² is a multiple of the one with sum(w) = 1.
+        weights = optimize.nnls(np.vstack([scaled, np.ones(members)]), np.append(np.zeros(rows), 1))[0]
+        weights /= weights.sum()
+        misses = np.abs(errors @ weights)
+        threshold = _HUBER_THRESHOLD * np.sqrt(row_weights @ misses**2 / row_weights.sum()) + 1e-300
+        row_weights = 1 / np.maximum(misses / threshold, 1)
+    return weights

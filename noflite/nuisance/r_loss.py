@@ -1,0 +1,48 @@
+"""The R-loss (Nie and Wager, 2021), which scores predicted mean effects on factual rows alone."""
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from noflite.arrays import Array
+from noflite.data.features import Features
+from noflite.data.observed import Observed
+from noflite.nuisance.crossfitting import cross_fit, default_folds
+from noflite.nuisance.overlap import TreatmentAssignment
+
+
+def r_loss(table: Observed, effects: Array) -> float:
+    """Give the mean of (y - m(x) - (t - e(x)) tau(x))², which is least where tau is the true mean effect.
+
+    The outcome's mean m and the propensity e are cross-fitted on these rows. They don't depend on the model that
+    predicted tau, so two models' losses on the same rows can be compared.
+
+    Parameters
+    ----------
+    table : Observed
+        Rows that the model never saw.
+    effects : ndarray
+        Their predicted mean effects, tau.
+
+    Returns
+    -------
+    float
+        In the outcome's squared units.
+    """
+    treatment_residuals = table.t - TreatmentAssignment(table).held_out_propensity
+    return float(np.mean((_outcome_residuals(table) - treatment_residuals * effects) ** 2))
+
+
+def _outcome_residuals(table: Observed) -> Array:
+    """Held-out residuals of a ridge regression or of boosted trees, whichever leaves less."""
+    from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import
+
+    features = Features.fit(table.x)(table.x)
+    models = RidgeCV(np.logspace(-1, 4, 11)), HistGradientBoostingRegressor(max_depth=3, random_state=0)
+
+    def fit_and_predict(training: Array, held_out: Array) -> Array:
+        fits = [model.fit(features[training], table.y[training]) for model in models]
+        return np.column_stack([fit.predict(features[held_out]) for fit in fits])
+
+    folds = default_folds(table.t, np.random.default_rng(0), table.cluster)
+    residuals = table.y[:, np.newaxis] - cross_fit(fit_and_predict, folds, "Scoring")
+    return residuals[:, np.square(residuals).sum(axis=0).argmin()]

@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+from noflite.data.observed import Observed
+from noflite.models.auto.learners.base import Options
+from noflite.models.auto.learners.mars import MARS
+from noflite.models.auto.learners.pi_method import PiMethod
+from noflite.models.auto.search import terms
+from noflite.models.auto.search.candidates import Slots
+from noflite.models.auto.search.curves import Fit, Product, basis_on, constant, exponential
+from noflite.models.auto.search.moves import factor_moves
+from noflite.models.auto.search.terms import ABOVE, POWER, RISE
+
+
+def fitted(mean, rows=1500, noise=0.3, columns=6, seed=0):
+    rng = np.random.default_rng(seed)
+    x, t = rng.standard_normal((rows, columns)), rng.random(rows) < 0.5
+    return PiMethod.fit(Observed(x, t, mean(x, t) + noise * rng.standard_normal(rows)), Options(rows, effort=0.36))
+
+
+def truth(mean, x):
+    return np.column_stack([mean(x, 0), mean(x, 1)])
+
+
+def formula(x, size, bend, slope, lib=np):
+    return size * (1 + bend * x[:, 0].clip(0)) * lib.exp(slope * x[:, 1])
+
+
+def product_of(x, size, bend, slope):
+    curves = {0: {constant(0): 1.0, (0, RISE, 0.0): bend}, 1: {exponential(1): size, (1, POWER, 1.0): slope}}
+    return Product(curves, basis_on(x))
+
+
+def test_tangents_span_autograds_jacobian():
+    x, weights = np.random.default_rng(0).standard_normal((30, 2)), (2.0, 0.7, -0.4)
+    jacobian = torch.func.jacrev(lambda w: formula(torch.tensor(x), *w, torch))(torch.tensor(weights, dtype=float))
+    product = product_of(x, *weights)
+    assert_allclose(product.value, formula(x, *weights))
+    tangents = np.transpose(product.tangents)
+    assert tangents.shape == (30, 3)
+    assert_allclose(tangents @ np.linalg.lstsq(tangents, jacobian.numpy())[0], jacobian, atol=1e-9)
+
+
+def test_a_settled_fit_equals_scipys_least_squares():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((400, 2))
+    y = formula(x, 2, 0.7, -0.4) + 0.1 * rng.standard_normal(400)
+    best = optimize.curve_fit(formula, x, y, (1, 0.2, 0.1))[0]
+    assert_allclose(Fit([product_of(x, 1, 0.2, 0.1)], y).settled().residual, y - formula(x, *best), atol=0.02)
+
+
+def test_forecast_gains_are_exact_for_a_linear_model():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.poisson(3, (300, 2)), rng.random(300) < 0.5]).astype(float)
+    slots, y = Slots(x), x[:, 0] ** 2 + 9 * (x[:, 1] > 3) + rng.standard_normal(300)
+    start = [{2: {constant(2): 1.0}}, {0: {(0, POWER, 1.0): 1.0}}, {1: {(1, ABOVE, 1.5): 1.0}}]
+    fit = Fit([Product(curves, slots.basis) for curves in start], y).settled()
+    linear = [move for move in factor_moves(fit, slots, (), grow=False) if move.index and len(move.products[0]) == 1]
+    assert len(linear) == 2
+    for move in linear:
+        products = [curves for index, curves in enumerate(start) if index != move.index] + move.products
+        design = np.vstack([slots.basis(tuple(curve))[0] for curves in products for curve in curves.values()])
+        saved = fit.residual @ fit.residual - np.linalg.lstsq(design.T, y)[1][0]
+        assert move.gain + move.cost == pytest.approx(saved / fit.noise, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda x, t: (x[:, 0] ** 2 - x[:, 0]) * (1 + x[:, 1]) * t + x[:, 2],
+        lambda x, t: t * np.exp(0.6 * x[:, 0] + 0.5 * x[:, 1]) + x[:, 2],
+    ],
+    ids=["polynomial", "exponential"],
+)
+def test_a_smooth_interaction_usually_keeps_its_shape_beyond_the_rows(mean):
+    far = np.array([[5.0, 3, 0, 0, 0, 0], [3, 4.5, 1, 0, 0, 0]])
+    errors = [np.abs(fitted(mean, seed=seed).predict(far)[-1, :, 1] / mean(far, 1) - 1).max() for seed in range(7)]
+    assert np.median(errors) < 0.1  # a greedy search sometimes ends in a poor local optimum
+
+
+def test_steps_are_placed():
+    def mean(x, t):
+        return 2 * (x[:, 0] > 0.3) * (x[:, 1] < 0.5) + t * np.maximum(x[:, 3], 0)
+
+    new = np.random.default_rng(1).standard_normal((1000, 6))
+    assert np.abs(fitted(mean).predict(new)[-1] - truth(mean, new)).mean() < 0.04
+
+
+def test_pure_noise_gives_a_constant():
+    found = fitted(lambda x, t: 0, columns=30).predict(np.random.default_rng(1).standard_normal((50, 30)))
+    assert np.ptp(found) == 0
+
+
+def test_rows_beyond_those_searched_still_count(monkeypatch):
+    monkeypatch.setattr("noflite.models.auto.learners.pi_method._SEARCHED_ROWS", 200)
+    rng = np.random.default_rng(0)
+    x, t = rng.standard_normal((2000, 1)), rng.random(2000) < 0.5
+    y = 3 * x[:, 0] + rng.standard_normal(2000)
+    found = PiMethod.fit(Observed(x, t, y), Options(len(y), effort=0.36)).predict(x)[0, :, 0]
+    assert_allclose(found, np.polyval(np.polyfit(x[:, 0], y, 1), x[:, 0]), atol=0.04)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_awkward_tables_give_finite_means(seed):
+    rng = np.random.default_rng(seed)
+    rows = (16, 60, 300)[seed % 3]
+    x, t = rng.standard_cauchy((rows, 4)), np.arange(rows) % 2 > 0
+    x = np.column_stack([(x - x.mean(0)) / x.std(0), np.zeros(rows), t, np.arange(rows) == 3, t])
+    y = (np.exp(3 * x[:, 0].clip(-3, 3)), 1.0 * (x[:, 1] > 0), x[:, 0] * x[:, 1], rng.standard_cauchy(rows))[seed % 4]
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        assert np.isfinite(
+            PiMethod.fit(Observed(x, t, (y - y.mean()) / y.std()), Options(len(y))).predict(100 * x)
+        ).all()
+
+
+@pytest.mark.parametrize("with_parents", [False, True])
+def test_knot_sums_equal_the_factors_own(with_parents):
+    rng = np.random.default_rng(0)
+    x, vectors = (
+        np.column_stack([rng.poisson(2, 50), rng.random(50) < 0.3, rng.normal(size=50)]),
+        rng.normal(size=(50, 2)),
+    )
+    parents = rng.normal(size=(3, 50)).clip(0) if with_parents else None
+    knots = terms.Knots([terms.Bins.of(x, column, 50) for column in range(3)], 50, parents)
+    for shape in range(4):
+        values = terms.term_values(x, [(knots.factor(shape, place),) for place in range(len(knots.knot))])
+        values = values * parents[knots.column].T if with_parents else values
+        for power in (1, 2):
+            assert_allclose(knots.sums(vectors, power)[shape], (values**power).T @ vectors, atol=1e-9)
+
+
+def test_pursuit_finds_steps_and_interactions():
+    def mean(x, t):
+        return 2 * (x[:, 0] > 0.3) * (x[:, 1] < 0.5) + x[:, 2] + t * np.maximum(x[:, 3], 0)
+
+    rng = np.random.default_rng(0)
+    (x, new), t = rng.standard_normal((2, 1500, 8)), rng.random(1500) < 0.5
+    found = MARS.fit(Observed(x, t, mean(x, t) + 0.3 * rng.standard_normal(1500)), Options(1500, effort=0.36)).predict(
+        new
+    )[-1]
+    assert np.abs(found - np.column_stack([mean(new, 0), mean(new, 1)])).mean() < 0.05
