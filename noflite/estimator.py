@@ -18,6 +18,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
+from noflite.data.frames import require_aligned
 from noflite.data.observed import Observed, sample_rows
 from noflite.data.preparing import Columns, prepare
 from noflite.distributions import Distribution, average, difference
@@ -204,13 +205,17 @@ class Estimator(BaseEstimator, ABC):
         """Predict each row's mean effect. This is `effect`, under the name that scikit-learn's tools call."""
         return self.effect(X)
 
-    def score(self, X: Any, y: ArrayLike, *, treatment: ArrayLike | None = None) -> float:
+    def score(
+        self, X: Any, y: ArrayLike, *, treatment: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Score the predicted mean effects by minus the R-loss (Nie and Wager, 2021). Higher is better.
 
         Parameters
         ----------
         X, y, treatment
             As for `fit`, but of rows that the model never saw.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row in the mean.
 
         Returns
         -------
@@ -228,7 +233,8 @@ class Estimator(BaseEstimator, ABC):
                 "score needs treatment=. For GridSearchCV or cross_validate to pass it on, first call "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        return -r_loss(self.training_columns_.observe(X, y, treatment), self.effect(X))
+        losses = r_loss(self.training_columns_.observe(X, y, treatment), self.effect(X))
+        return -float(np.average(losses, weights=None if sample_weight is None else np.asarray(sample_weight)))
 
     def effect_distribution(self, X: Any, rho: float | None = None) -> Distribution:
         """Predict the distribution of each row's individual treatment effect (ITE), Y(1) - Y(0).
@@ -333,6 +339,8 @@ class Estimator(BaseEstimator, ABC):
             1 where treatment is recommended, and else 0.
         """
         effect = self.effect_distribution(X, rho)
+        if isinstance(X, pd.DataFrame) and isinstance(cost, pd.Series):
+            require_aligned({"X": X, "cost": cost}, [X, cost])
         costs = np.reshape(cost, (-1, 1))
         with self._threads():
             if utility is None:
@@ -488,7 +496,7 @@ class Estimator(BaseEstimator, ABC):
         return self.overlap_
 
     def _populations(self) -> tuple[Distribution, ...]:
-        """The fit's own estimates, or else the plug-in ones: the averages of the training rows' distributions."""
+        """Give the fit's own estimates, or else the plug-in ones, which average the training rows' distributions."""
         check_is_fitted(self)
         if self.populations_ is not None:
             return self.populations_

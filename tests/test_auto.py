@@ -1,15 +1,18 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special, stats
 
-from noflite import AutoNoflite
+from noflite import AutoNoflite, assess, load
 from noflite.errors import InputError
+from noflite.models.auto.learners import LEARNERS, Learner
 from noflite.models.auto.stacking import Stacking, simplex_weights
 
 
 def fitted(outcome, rows=1200, columns=4, logit=lambda x: 0.5 * x[:, 0]):
-    """A model of outcome(x, t), a frozen SciPy distribution or a function of a generator, and new rows to judge it on."""
+    """A model of outcome(x, t), a SciPy distribution or a function of a generator, and new rows to judge it on."""
     rng = np.random.default_rng(0)
     x, new = rng.standard_normal((2, rows, columns))
     t = rng.random(rows) < special.expit(logit(x))
@@ -31,7 +34,11 @@ def test_weights_equal_constrained_least_squares():
 def test_the_trimmed_mean_counts_a_member_by_its_weight():
     means = np.random.default_rng(0).standard_cauchy((3, 5, 7, 2))
     copies = means[[0, 0, 0, 2]].reshape(20, 7, 2)
-    assert_allclose(Stacking(np.array([0.75, 0, 0.25])).predict(means)[0], stats.trim_mean(copies, 0.2))
+    weights = np.array([0.75, 0, 0.25])
+    assert_allclose(Stacking(weights, np.arange(3)).predict(means)[0], stats.trim_mean(copies, 0.2))
+    assert_allclose(
+        Stacking(weights, np.zeros(3)).predict(means)[0], stats.trim_mean(np.average(means, 0, weights), 0.2)
+    )
 
 
 def test_an_effect_that_grows_is_followed_past_every_training_outcome():
@@ -138,3 +145,61 @@ def test_the_distribution_widens_beyond_the_training_rows(make_table):
     inside, far = model.outcome_distribution([[0, 0, 0], [0, 0, 10]], 1).std()
     assert inside == pytest.approx(0.5, abs=0.1)
     assert far > 1.5 * table.y.std()
+
+
+@dataclass(frozen=True)
+class Waves(Learner):
+    """A new learner, as one file would define it."""
+
+    name = "waves"
+    coefficients: np.ndarray
+
+    @classmethod
+    def fit(cls, table, options):
+        return cls(np.linalg.lstsq(cls.basis(table.x, table.t), table.y)[0])
+
+    def predict(self, x):
+        return np.column_stack([self.basis(x, np.full(len(x), arm)) @ self.coefficients for arm in (0, 1)])[None]
+
+    @staticmethod
+    def basis(x, t):
+        return np.column_stack([np.ones(len(x)), t * np.sin(20 * x[:, 0]), t * np.cos(20 * x[:, 0])])
+
+
+def test_a_learner_added_to_the_list_is_stacked_named_and_saved():
+    rng = np.random.default_rng(0)
+    x, t = stats.zscore(rng.normal(size=(300, 2))), rng.random(300) < 0.5
+    y = t * np.sin(20 * x[:, 0]) + 0.1 * rng.normal(size=300)
+    LEARNERS.append(Waves)
+    try:
+        model = AutoNoflite(effort=0.02, n_jobs=1, random_state=0).fit(x, y, treatment=t)
+        model.save("model")
+        assert_allclose(load("model").effect(x), np.sin(20 * x[:, 0]), atol=0.1)
+        assert load("model").learner_weights_["waves"] > 0.9
+        assert sum(model.learner_weights_.values()) == pytest.approx(1)
+        assert "waves" not in model.set_params(without=["waves"]).fit(x, y, treatment=t).learner_weights_
+    finally:
+        LEARNERS.remove(Waves)
+
+
+def test_assess_reuses_the_fits_own_cross_fitting(make_table, monkeypatch):
+    table, fits, fit = make_table(200), [], AutoNoflite._fit
+    monkeypatch.setattr(AutoNoflite, "_fit", lambda model, rows: fits.append(len(rows)) or fit(model, rows))
+    model = AutoNoflite(effort=0.05, random_state=0)
+    fresh = assess(model, table.x, table.y, treatment=table.t).held_out
+    assert (fits, hasattr(model, "seed_")) == ([200], False)
+    reused = assess(model.fit(table.x, table.y, treatment=table.t), table.x, table.y, treatment=table.t).held_out
+    assert fits == [200, 200]
+    assert_array_equal(reused.log_likelihood, fresh.log_likelihood)
+    assess(model, table.x, -table.y, treatment=table.t)
+    assess(model.set_params(effort=0.02), table.x, table.y, treatment=table.t)
+    assert len(fits) == 4
+
+
+def test_held_out_predictions_are_calibrated_and_find_nothing_in_noise():
+    rng = np.random.default_rng(0)
+    x, t, y = rng.normal(size=(400, 20)), rng.random(400) < 0.5, rng.exponential(size=400)
+    rows = assess(AutoNoflite(effort=0.3, random_state=0), x, y, treatment=t).held_out
+    assert stats.kstest(rows.pit, "uniform").pvalue > 0.01
+    assert stats.pearsonr(rows.means[np.arange(400), 1 * t], y, alternative="greater").pvalue > 0.05
+    assert rows.log_likelihood.mean() < stats.expon.logpdf(y).mean()

@@ -35,8 +35,14 @@ def encoded(values):
 @pytest.mark.parametrize(
     ("values", "numbers"),
     [
-        (["12%", "1 200,5", "\N{MINUS SIGN}3", "1e3"], [0.12, 1200.5, -3, 1000]),
-        (["$1,234.50", "($3,000)", "-$2", "$ -", "7 €"], [1234.5, -3000, -2, 0, 7]),
+        (["1 200,5", "\N{MINUS SIGN}3", "1e3"], [1200.5, -3, 1000]),
+        (["12%", "0", "150 %"], [0.12, 0, 1.5]),
+        (["R$ 10,50", "R$ 3"], [10.5, 3]),
+        (["₹10700", "5"], [10700, 5]),
+        (["7 kr", "8.5 kr"], [7, 8.5]),
+        (["1", r"\N", "#NV", "3"], [1, 2, 2, 3]),
+        (["02JAN1970:12:00:00"], [1.5]),
+        (["$1,234.50", "($3,000)", "-$2", "$ -", "7 $"], [1234.5, -3000, -2, 0, 7]),
         (["1'234.5", "1,23,456", "\uff11\uff12", " 3\u200b"], [1234.5, 123456, 12, 3]),
         (["1,234.50", "-", "0.00", "9"], [1234.5, 9, 0, 9]),
         (["1", "#DIV/0!", "#VALUE!", "3"], [1, 2, 2, 3]),
@@ -63,6 +69,9 @@ def test_numbers_and_dates(values, numbers):
         (["1½", *MANY], "isn't a number"),
         (["12€50", *MANY], "isn't a number"),
         (["1.5", "2.5", "3,5"], "data row 3, '3,5' doesn't have the column's decimal mark"),
+        (["12%", "50"], "'50' isn't in %"),
+        (["$100", "€90"], "'€90' isn't in \\$"),
+        ([f"{number} kg" for number in MANY] * 5, "followed by 'kg'"),
         (["1,234", "2"], "--decimal"),
         (["1,234.50", " - "], "may mean zero"),
         (["9" * 20_000, "1"], r"9\.\.\.' is infinite, or too large"),
@@ -125,6 +134,28 @@ def test_a_new_spelling_joins_its_level_and_an_unseen_one_is_averaged(fitted, ne
     assert list(novel) == [place is None for place in places]
 
 
+@pytest.mark.parametrize(
+    ("fitted", "new", "value"),
+    [
+        (["0.2", "0.9"], "50%", 0.5),
+        (["20%", "90%"], 0.5, 0.5),
+        (["$20", "$90"], "50", 50),
+        (["20", "90"], "50%", None),
+        (["yes", "no"], "0", 0),
+        (["yes", "no"], "2", None),
+        (["20%", "90%"], "50", None),
+        (["$20", "$90"], "€50", None),
+    ],
+)
+def test_new_numbers_must_be_in_the_fitted_unit(fitted, new, value):
+    encoder, new = encoder_of(pd.DataFrame({"c": fitted})), pd.DataFrame({"c": [new]})
+    if value is None:
+        with pytest.raises(InputError, match="may be in another unit"):
+            encoder.encode(new)
+    else:
+        assert encoder.encode(new)[0] == value
+
+
 def test_a_gap_gets_the_median_and_is_marked_if_training_had_none():
     assert_allclose(encoder_of([[1.0], [np.nan], [5.0]]).encode([[np.nan]])[0], [[3, 1]])
     x, novel = encoder_of([[1.0], [2.0], [5.0]]).encode([[np.nan], [0]])
@@ -146,6 +177,8 @@ def arms_of(labels, control=None):
         (["A", "B", "a"], "b"),
         (["Aa", "aa", "Aa"], "aa"),
         (["+", "-", "+"], "-"),
+        (["Drug", "NA", "Drug"], "NA"),
+        (["Y", "N", "y"], None),
         (pd.Categorical(["EU", "NA", "EU"]), "NA"),
         ([1, 2, 1], "2"),
         ([0, 1, 0], 1),
@@ -182,11 +215,11 @@ def study():
 @pytest.mark.parametrize("form", [pa.table, dict, lambda frame: frame.to_records(index=False)])
 def test_other_kinds_of_table_are_read_as_a_data_frame_is(study, form):
     x, y, t = study
-    found, encoder, _ = prepare(form(x), pa.array(y), pa.chunked_array([t]), None)
+    found, columns = prepare(form(x), pa.array(y), pa.chunked_array([t]), None)
     expected = prepare(x, y, t, None)[0]
     for part in ("x", "y", "t"):
         assert_array_equal(getattr(found, part), getattr(expected, part))
-    assert_array_equal(encoder.encode(form(x[["site", "age"]]))[0], expected.x)
+    assert_array_equal(columns.encoder.encode(form(x[["site", "age"]]))[0], expected.x)
 
 
 def test_a_masked_cell_is_missing(study):
@@ -203,6 +236,7 @@ def test_a_masked_cell_is_missing(study):
 def test_an_outcome_may_be_yes_or_no_but_no_duration_or_date(study):
     x, y, t = study
     assert_array_equal(prepare(x, np.where(y > 0, "Yes", "no"), t, None)[0].y, y > 0)
+    assert_array_equal(prepare(x, np.where(y > 0, "t", "f"), t, None)[0].y, y > 0)
     with pytest.raises(InputError, match="holds durations"):
         prepare(x, pd.to_timedelta(y, "D"), t, None)
     with pytest.raises(InputError, match="isn't a number"):
@@ -214,6 +248,8 @@ def test_indexes_that_differ_are_refused(study, index):
     x, y, t = study
     with pytest.raises(InputError, match="X and y have different indexes"):
         Constant().fit(x, pd.Series(y, index), treatment=t)
+    with pytest.raises(InputError, match="X and cost have different indexes"):
+        Constant().fit(x, y, treatment=t).recommend(x, cost=pd.Series(y, index))
     with pytest.raises(InputError, match="same number of rows, but X has 60, y has 59"):
         Constant().fit(x, y[1:], treatment=t)
 

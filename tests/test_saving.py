@@ -1,4 +1,6 @@
 import json
+import re
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +9,13 @@ import pytest
 from noflite.baselines.cmgp import CMGP
 from noflite.baselines.constant import Constant
 from numpy.testing import assert_allclose
+from safetensors import safe_open
 from safetensors.numpy import save_file
 from scipy import sparse
 
 from noflite import AutoNoflite, INFs, Noflite, load
 from noflite.errors import InputError, Unsupported
-from noflite.io import saving
+from noflite.io import saving, schema
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -48,6 +51,32 @@ def test_every_released_format_still_opens(path):
 
 def test_the_current_format_is_among_them():
     assert list(SAVED.glob(f"format{saving.FORMAT}_*.model"))
+
+
+@pytest.mark.parametrize("tag", schema.PARTS)
+def test_the_schema_lists_all_of_each_parts_state(tag):
+    """A field that is added, removed or renamed must be a decision about the format, with its migration."""
+    part = schema.PARTS[tag]
+    assert part.state.split() == [one.name for one in fields(part.kind) if not one.kw_only]
+
+
+def test_a_file_names_no_class_and_keeps_its_own_constants(make_table):
+    table = make_table(80)
+    model = AutoNoflite(effort=0.01, random_state=0).fit(table.x, table.y, treatment=table.t)
+    model.stacking_ = replace(model.stacking_, trimmed=0.45)
+    model.epistemic_ = replace(model.epistemic_, parameters=500.0, drift=9.0)
+    model.save("model")
+    pd.testing.assert_frame_equal(load("model").summary(3 * table.x), model.summary(3 * table.x))
+    with safe_open("model", "numpy") as file:
+        assert all(tag.islower() for tag in re.findall(r'"class": "(.*?)"', file.metadata()["model"]))
+
+
+def test_an_old_model_names_its_learners_and_can_be_fitted_again(make_table):
+    model, table = load(SAVED / "format1_auto.model"), make_table(60)
+    assert list(model.learner_weights_) == ["index", "narrow", "wide", "pursuit"]
+    assert list(model.feature_names_in_) == ["age", "region", "joined"]
+    model.set_params(effort=0.01).fit(table.x[:, :2], table.y, treatment=table.t)
+    assert (model.n_features_in_, hasattr(model, "feature_names_in_")) == (2, False)
 
 
 def test_a_truncated_newer_or_foreign_file_is_refused():

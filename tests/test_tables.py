@@ -2,12 +2,15 @@
 
 import csv
 import gzip
+import uuid
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,7 +19,7 @@ from noflite.cli.outputs import write_answers
 from noflite.data.columns.conventions import Conventions
 from noflite.errors import InputError
 from noflite.io.tables import delimited, reading, table, workbooks
-from noflite.io.tables.study import Roles, read_study
+from noflite.io.tables.study import Roles, covariate_for, read_study
 
 FILES = Path(__file__).parent / "files"
 ROLES = Roles("t", "y", None)
@@ -80,7 +83,8 @@ SPELLINGS = {
     "month names": text(date_format="%d %b %Y"),
     "reordered": text(TABLE.iloc[:, ::-1]),
     "index column": TABLE.to_csv(),
-    "two files joined": text(TABLE[:2]) + text(TABLE[2:]),
+    "two files joined": text(TABLE[:2]) + "\ufeff" + text(TABLE[2:]),
+    "R's write.table": TABLE.to_csv(sep=" ", index_label=False).replace("\n0 ", '\n"1" '),
     "notes": text() + "\nFigures are provisional, and may change\nSource: registry,,,,,,\n",
     "totals": text() + "Total,6.859,,,,2,10.75\n",
     "windows-1252": text().encode("cp1252"),
@@ -136,6 +140,7 @@ def test_a_file_cut_short_is_refused(name):
     ("content", "message"),
     [
         ("x;t;y\n1.234;0;1\n2;1;2\n", "line 2, '1.234' may hold a decimal mark.*--decimal"),
+        ("x\tt\ty\n1.200\t0\t1\n950\t1\t2\n", "--decimal"),
         ("x\tt\ty\n1,234\t0\t1\n2\t1\t2\n", "--decimal"),
         ("x,t,y\n01/02/2024,0,1\n03/04/2024,1,2\n", "day or the month first"),
         ("x,t,y\n25/02/24,0,1\n03/04/24,1,2\n", "four-digit year"),
@@ -252,6 +257,51 @@ def test_value_labels_are_categories(name, write):
     assert data.encoder.features == ["age", "site = Other (2)", "site = Other (3)", "site = York"]
     assert (data.arms.control, list(data.y[:3])) == ("Placebo", [1, 0, 0])
     assert read_study(Path(name), Roles("t", "y", None, control="1")).arms.control == "Drug"
+
+
+def test_a_new_table_is_read_by_its_labels_or_its_codes_as_the_model_knows_them():
+    frame = pd.DataFrame({"smokes": [1, 2], "kids": [1, 2], "site": [1, 2], "t": [0, 1], "y": [1, 2]})
+    labels = {"smokes": {1: "Yes", 2: "No"}, "kids": {1: "0", 2: "1"}, "site": {1: "York", 2: "Hull"}}
+    pyreadstat.write_sav(frame, "a.sav", variable_value_labels=labels)
+    labelled = read_study(Path("a.sav"), ROLES)
+    kids, site, smokes = read("smokes,kids,site,t,y\nYes,0,York,0,1\nNo,3,Hull,1,2\n").encoder.columns
+    assert list(smokes.read(covariate_for(smokes, labelled.table))) == [1, 0]
+    assert list(site.read(covariate_for(site, labelled.table))) == [1, 0]
+    with pytest.raises(InputError, match="other numbers than its codes"):
+        covariate_for(kids, labelled.table)
+
+    coded = read(text(frame))
+    for column in coded.encoder.columns[1:]:
+        assert list(column.read(covariate_for(column, labelled.table))) == [1, 2]
+    for column in labelled.encoder.columns[1:]:
+        assert list(column.read(covariate_for(column, coded.table))) == [1, 0]
+
+
+def test_an_outcome_of_yes_no_and_something_else_is_refused():
+    frame = pd.DataFrame({"x": [1, 2, 3], "t": [0, 1, 0], "y": [1, 2, 9]})
+    pyreadstat.write_sav(frame, "a.sav", variable_value_labels={"y": {1: "Yes", 2: "No", 9: "Unsure"}})
+    with pytest.raises(InputError, match="'Unsure' isn't a number"):
+        read_study(Path("a.sav"), ROLES)
+
+
+def test_statas_short_numbers_keep_their_digits():
+    TABLE.astype({"dose": "float32"}).to_stata("a.dta")
+    assert list(read_study(Path("a.dta"), ROLES).x.dose) == list(TABLE.dose)
+
+
+def test_parquets_counting_index_and_uuids_are_ids():
+    TABLE.set_axis(pd.RangeIndex(5, 9, name="id")).to_parquet("a.parquet")
+    ids = [uuid.UUID(int=number) for number in range(4)]
+    pq.write_table(pa.table(TABLE).append_column("id", pa.array([one.bytes for one in ids], pa.uuid())), "b.parquet")
+    for name, expected in (("a.parquet", range(5, 9)), ("b.parquet", ids)):
+        data = read_study(Path(name), Roles("t", "y", None, id="id"))
+        assert_clean(data)
+        assert data.table.column("id").spellings == list(map(str, expected))
+
+
+def test_a_single_column_may_have_decimal_commas():
+    Path("a.csv").write_text("x\n1,5\n2\n")
+    assert list(reading.read_table(Path("a.csv"), table.Wanted(["x"])).frame.x) == ["1,5", "2"]
 
 
 def test_parquet_keeps_declared_categories_and_refuses_lists_only_in_use():

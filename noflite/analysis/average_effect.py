@@ -1,4 +1,4 @@
-"""What does the treatment do on average?"""
+"""The average effect: what the treatment does to the population as a whole."""
 
 from dataclasses import dataclass
 

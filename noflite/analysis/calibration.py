@@ -1,4 +1,4 @@
-"""Do the predicted intervals hold as many outcomes as they should?"""
+"""Calibration: whether the predicted intervals hold as many outcomes as they should."""
 
 import numpy as np
 

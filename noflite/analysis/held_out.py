@@ -111,7 +111,7 @@ def _refit(model: Estimator, table: Observed, training: Array, held_out: Array) 
 
 
 def _evaluate_fold(predictor: _Predictor, table: Observed, training: Array, held_out: Array) -> Array:
-    """For each held-out row: both means, P(Y < y), P(Y <= y), and the model's and the marginal log-likelihood."""
+    """Give each held-out row's two means, P(Y < y), P(Y <= y), and the model's and the marginal log-likelihood."""
     columns = np.empty((len(held_out), 6))
     pooled = table.y[training]
     for arm, predicted in enumerate(predictor(training, held_out)):
@@ -126,7 +126,7 @@ def _evaluate_fold(predictor: _Predictor, table: Observed, training: Array, held
 
 
 def _log_masses(predicted: Distribution, y: Array, arm: Array, pooled: Array) -> tuple[Array, Array]:
-    """Of the bin that holds each outcome, since a held-out value may be one that training never had."""
+    """Give the model's and the marginal log-mass of each outcome's bin, since training may lack the value itself."""
     inner = np.unique(np.quantile(pooled, np.linspace(0, 1, _BINS + 1), method="lower"))[:-1]
     edges = np.r_[-np.inf, inner if inner.size else pooled.min(), np.inf]
     upper = np.searchsorted(edges, y)
@@ -136,7 +136,8 @@ def _log_masses(predicted: Distribution, y: Array, arm: Array, pooled: Array) ->
 
 
 def _log_densities(predicted: Distribution, y: Array, arm: Array, pooled: Array) -> tuple[Array, Array]:
-    """The marginal is a KDE with a little of a heavy tail, so that one outlier doesn't make it easy to beat."""
+    """Give the model's log-densities and the marginal ones."""
+    # A KDE with a little of a heavy tail, so that one outlier doesn't make it easy to beat.
     kde = stats.gaussian_kde(np.append(arm[:: math.ceil(len(arm) / _KDE_ROWS)], pooled.mean()))
     tail = stats.t.logpdf(y, 2, arm.mean(), pooled.std())
     marginal = np.logaddexp(np.log(0.98) + kde.logpdf(y), np.log(0.02) + tail)

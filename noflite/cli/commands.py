@@ -142,7 +142,7 @@ def _n_jobs(text: str) -> int:
 
 
 def _fit(options: argparse.Namespace) -> None:
-    """What was read is printed before PyTorch is imported, so that a wrong column costs little time."""
+    """Print what was read before PyTorch is imported, so that a wrong column costs little time."""
     with _quick_imports():
         from noflite.analysis.description import describe, for_terminal
         from noflite.cli.outputs import check_fit_outputs

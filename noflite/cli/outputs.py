@@ -63,7 +63,7 @@ def _is_page(path: Path) -> bool:
 
 
 def _is_answers(path: Path) -> bool:
-    """A file to which the user has added a column is theirs."""
+    """Tell whether a file has just the columns of the answers. One to which a column was added is the user's."""
     names: list[str] = []
     with suppress(pa.ArrowException, csv.Error, IndexError):
         if path.suffix.lower() == ".parquet":

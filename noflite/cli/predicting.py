@@ -18,6 +18,7 @@ from noflite.errors import InputError
 from noflite.estimator import Estimator
 from noflite.io.saving import load
 from noflite.io.tables.reading import read_table
+from noflite.io.tables.study import covariate_for
 from noflite.io.tables.table import Table, Wanted
 from noflite.training.parallel import cores, spread
 
@@ -86,18 +87,8 @@ def predict(
 
 
 def _covariates(table: Table, encoder: Encoder, decimal: str | None) -> pd.DataFrame:
-    columns = {}
-    for column in encoder.columns:
-        cells = table.column(column.name)
-        if isinstance(column, Category) and cells.name in table.value_labels:
-            # The model knows either the labels or, if it was fitted to a file without labels, the codes.
-            cells = max(table.labelled(column.name), cells, key=partial(_known_rows, column))
-        columns[column.name] = cells.values
+    columns = {column.name: covariate_for(column, table).values for column in encoder.columns}
     return encoder.parse(pd.DataFrame(columns), Conventions(decimal=decimal, separator=table.separator))
-
-
-def _known_rows(column: Category, cells: Cells) -> int:
-    return int((column.read(cells) >= 0).sum())
 
 
 def _notes(table: Table, x: pd.DataFrame, encoder: Encoder) -> list[str]:

@@ -14,7 +14,13 @@ from noflite.data.columns.numbers import MISSING, NO_VALUE
 from noflite.errors import InputError
 
 # As `meanings` spells them, which makes 0 and 1 of false and true, and of no and yes.
-_CONTROLS = {("0", "1"): "0", ("control", "treated"): "control", ("control", "treatment"): "control"}
+_CONTROLS: dict[tuple[str, ...], str] = {
+    ("n", "y"): "n",
+    ("f", "t"): "f",
+    ("0", "1"): "0",
+    ("control", "treated"): "control",
+    ("control", "treatment"): "control",
+}
 
 
 @dataclass(frozen=True)
@@ -25,15 +31,16 @@ class Arms:
     treated: str
 
 
-def has_arm(cells: Cells) -> Array:
-    """Tell which rows' treatment isn't missing."""
-    return _arm_keys(cells) != ""
+def has_arm(cells: Cells, control: object = None) -> Array:
+    """Tell which rows' treatment isn't missing. The `control`'s label never is, even if it is NA."""
+    return _arm_keys(cells, control) != ""
 
 
 def evident_control(labels: Sequence[str]) -> str | None:
     """Give the control among two labels that say which it is, as 0 and 1 do. Otherwise give None."""
     by_meaning = dict(zip(meanings(labels), labels, strict=True))
-    return by_meaning.get(_CONTROLS.get(tuple(sorted(by_meaning)), ""))  # type: ignore[arg-type]
+    control = _CONTROLS.get(tuple(sorted(by_meaning)))
+    return by_meaning[control] if control else None
 
 
 def read_arms(cells: Cells, control: object = None) -> tuple[Array, Arms]:
@@ -55,7 +62,7 @@ def read_arms(cells: Cells, control: object = None) -> tuple[Array, Arms]:
     InputError
         If a treatment is missing, if there aren't two arms, or if the control isn't known.
     """
-    keys = _arm_keys(cells)
+    keys = _arm_keys(cells, control)
     if (missing := np.flatnonzero(keys == "")).size:
         raise InputError(f"The treatment is missing in {missing.size} rows, the first at position {missing[0]}.")
     found, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
@@ -84,7 +91,7 @@ def _label_meaning(text: str, labels: list[str]) -> str | None:
     return labels[known.index(wanted)] if known.count(wanted) == 1 else None
 
 
-def _arm_keys(cells: Cells) -> Array:
+def _arm_keys(cells: Cells, control: object) -> Array:
     """Rows with equal keys are in one arm, and a missing treatment's key is "".
 
     Yes, 1 and 1.0 are one arm, and so are A and a. Longer codes, such as AA and Aa or 01 and 1, stay apart.
@@ -98,4 +105,5 @@ def _arm_keys(cells: Cells) -> Array:
         keys.append(text if is_code else meaning)
     arms = {key for key in keys if key.casefold() not in MISSING}
     gaps = NO_VALUE if arms == {"+"} else MISSING  # beside a plus, a dash is a minus
+    gaps -= {spell(control).casefold()} - NO_VALUE
     return np.array(["" if key.casefold() in gaps else key for key in keys], object)[cells.distinct[0]]

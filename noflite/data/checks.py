@@ -12,13 +12,27 @@ from noflite.data.columns.names import listed
 from noflite.data.observed import Observed, dense
 from noflite.errors import InputError
 
-_ROWS_AN_ARM, _MOST_COLUMNS = 3000, 500
+_ROWS_AN_ARM = 3000
+_MOST_COLUMNS = 500
 _ROWS_TO_BE_SURE = 10
 _EXACT = 1e-3
 
 
 def check_identifiable(table: Observed, names: list[str]) -> None:
-    """The checks that combine columns read a sample of the rows, and only where rows far outnumber columns."""
+    """Refuse a table in which the arms don't overlap at all, or the outcome follows exactly from the covariates.
+
+    The checks that combine columns read a sample of the rows, and only where rows far outnumber columns.
+
+    Parameters
+    ----------
+    table : Observed
+    names : list of str
+        The names of its features, for the message.
+
+    Raises
+    ------
+    InputError
+    """
     if min(table.arm_sizes) >= _ROWS_TO_BE_SURE:
         _check_each_column(table, names)
     rng = np.random.default_rng(0)
@@ -37,7 +51,8 @@ def check_identifiable(table: Observed, names: list[str]) -> None:
 
 def _check_each_column(table: Observed, names: list[str]) -> None:
     arms = table.x[~table.t], table.x[table.t]
-    lows, highs = ([_flat(end(arm)) for arm in arms] for end in (lambda x: x.min(axis=0), lambda x: x.max(axis=0)))
+    lows = [_flat(arm.min(axis=0)) for arm in arms]
+    highs = [_flat(arm.max(axis=0)) for arm in arms]
     for column in np.flatnonzero((highs[0] < lows[1]) | (highs[1] < lows[0])):
         if all(low[column] == high[column] for low, high in zip(lows, highs, strict=True)):
             raise InputError(f"The covariate {names[column]!r} copies the treatment. Leave it out.")
@@ -66,6 +81,7 @@ def _check_outcome(x: Array, y: Array, names: list[str]) -> None:
 
 
 def _separable(x: Array, t: Array) -> bool:
+    """Tell whether a small tree or a hyperplane divides the arms exactly. Neither is a model of the propensity."""
     with warnings.catch_warnings(action="ignore"):  # a separable fit never converges
         models = (
             DecisionTreeClassifier(max_depth=3, random_state=0),

@@ -16,7 +16,8 @@ from noflite.data.columns.conventions import FEW_VALUES, UNKNOWN, Conventions, s
 from noflite.data.columns.dates import SECONDS_A_DAY, look_like_dates, read_days, shown_day_first
 from noflite.data.columns.labels import find_levels, in_order, read_levels
 from noflite.data.columns.names import positions, quoted
-from noflite.data.columns.quantities import look_like_numbers, read_numbers, read_outcome
+from noflite.data.columns.quantities import look_like_numbers, read_numbers, read_outcome, shared_suffix
+from noflite.data.columns.units import require_unit, unit_of
 from noflite.data.frames import as_frame, has_names
 from noflite.data.observed import checked_covariates
 from noflite.errors import InputError
@@ -39,6 +40,8 @@ class Quantity:
         Whether training had gaps, so that a second feature marks them.
     conventions : Conventions
         How its text was read in training, which settles what a new table leaves in doubt.
+    unit : str or None
+        What its numbers were in training, as `units.unit_of` tells it.
     """
 
     name: str
@@ -46,6 +49,7 @@ class Quantity:
     median: float = 0.0
     had_gaps: bool = False
     conventions: Conventions = UNKNOWN
+    unit: str | None = None
 
     @property
     def features(self) -> list[str]:
@@ -56,7 +60,9 @@ class Quantity:
         """Read the column under `conventions`, with NaN for a gap."""
         if self.is_date:
             return read_days(cells, self.conventions.day_first)
-        return read_numbers(cells, self.conventions.decimal)
+        numbers = read_numbers(cells, self.conventions.decimal)
+        require_unit(cells, numbers, self.unit)
+        return numbers
 
     def encode(self, cells: Cells) -> tuple[Array, Array]:
         """Give the features, and which rows have a gap though training had none."""
@@ -241,12 +247,17 @@ def _settled(columns: Sequence[Column], cells: Sequence[Cells], file: Convention
 
 
 def _unfitted(cells: Cells) -> Column:
-    """A whole `Category`, or a `Quantity` that can't be read until the table's conventions are settled."""
+    """Choose a column's kind. A `Quantity` can't be read until the table's conventions are settled."""
     if not cells.is_declared_category:
         if not cells.holds_dates and look_like_numbers(cells):
             return Quantity(cells.name, is_date=False)
         if look_like_dates(cells):
             return Quantity(cells.name, is_date=True)
+        if not cells.holds_numbers and (word := shared_suffix(cells)):
+            raise InputError(
+                f"Column {cells.name!r} has many numbers followed by {word!r}. If they are quantities, remove their "
+                "units. If they are categories, name the column in --categorical."
+            )
     return Category.fit(cells)
 
 
@@ -255,4 +266,7 @@ def _fitted(column: Column, cells: Cells) -> Column:
         return column
     values = column.read(cells)
     known = values[~np.isnan(values)]
-    return replace(column, median=float(np.median(known)) if known.size else 0.0, had_gaps=known.size < values.size)
+    if not known.size:
+        return replace(column, had_gaps=True)
+    unit = None if column.is_date else unit_of(cells, values)
+    return replace(column, median=float(np.median(known)), had_gaps=known.size < values.size, unit=unit)

@@ -13,7 +13,9 @@ from noflite.errors import InputError
 
 def has_names(x: Any) -> bool:
     """Tell whether a table's columns are found by name rather than by position."""
-    return hasattr(x, "columns") or isinstance(x, Mapping) or (isinstance(x, np.ndarray) and bool(x.dtype.names))
+    if isinstance(x, np.ndarray):
+        return bool(x.dtype.names)
+    return isinstance(x, Mapping) or hasattr(x, "columns")
 
 
 def as_frame(x: Any) -> pd.DataFrame:
@@ -29,7 +31,12 @@ def as_frame(x: Any) -> pd.DataFrame:
     if isinstance(x, pd.DataFrame):
         frame = x
     elif has_names(x) and hasattr(x, "__arrow_c_stream__"):
-        frame = from_arrow(pa.table(x))
+        try:
+            frame = from_arrow(pa.table(x))
+        except pa.ArrowException as error:
+            raise InputError(f"X has a column of a type that can't be read: {error}") from error
+    elif hasattr(x, "collect"):
+        raise InputError("X is a lazy table. Give the result of its collect().")
     elif has_names(x):
         names = x.dtype.names if isinstance(x, np.ndarray) else getattr(x, "columns", x)
         columns = {name: as_column(x[name], f"Column {name!r}") for name in names}
@@ -64,7 +71,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     """Convert an Arrow table with no value changed. A dictionary column becomes a `Categorical`."""
 
     def pandas_type(kind: pa.DataType) -> pd.ArrowDtype | None:
-        return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
+        return None if pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
 
     return table.to_pandas(types_mapper=pandas_type, ignore_metadata=True)
 

@@ -13,15 +13,17 @@ from noflite.errors import WriteFailed
 
 
 def data_folder() -> Path:
+    """Give the folder of the benchmarks' files, which `NOFLITE_DATA` can set."""
     return Path(os.environ.get("NOFLITE_DATA") or user_cache_path("noflite") / "data").expanduser()
 
 
 def cache_folder() -> Path:
-    """Holds compiled training steps. It is safe to delete."""
+    """Give the folder of compiled training steps, which `NOFLITE_CACHE` can set. It is safe to delete."""
     return Path(os.environ.get("NOFLITE_CACHE") or user_cache_path("noflite") / "compiled").expanduser()
 
 
 def offline() -> bool:
+    """Tell whether `NOFLITE_OFFLINE` forbids using the network."""
     return os.environ.get("NOFLITE_OFFLINE", "0") not in ("", "0")
 
 

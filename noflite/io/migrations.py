@@ -70,7 +70,10 @@ def _model(node: Node) -> Node:
     )
     if node.tag == "AutoNoflite":
         state["ensemble_"] = old["population_"]
-        state["stacking_"] = Node("stacking", {"weights": old["weights_"], "trimmed": 0.2})
+        # A model that was fitted before format 3 trims whole folds, so all its members are one group.
+        members = len(old["weights_"])
+        groups = np.arange(members) if old.get("_trims_members") else np.zeros(members, int)
+        state["stacking_"] = Node("stacking", {"weights": old["weights_"], "groups": groups, "trimmed": 0.2})
         state["epistemic_"] = None if "widening" in old["without"] else old["doubt_"]
         state["likelihood_"] = old["link_"]
     elif "learner_" in old:
@@ -80,7 +83,7 @@ def _model(node: Node) -> Node:
 
 def _quantity(old: dict[str, Any]) -> Node:
     conventions = Node("conventions", {"decimal": None, "day_first": None, "separator": None})
-    return Node("quantity", old | {"conventions": conventions})
+    return Node("quantity", old | {"conventions": conventions, "unit": None})
 
 
 def _category(old: dict[str, Any]) -> Node:
@@ -104,7 +107,7 @@ def _overlap(old: dict[str, Any]) -> Node:
 
 
 def _epistemic_variance(old: dict[str, Any]) -> Node:
-    """A model without a box didn't widen beyond its training rows, which is a drift of 0."""
+    """Store the constants. A model without a box didn't widen beyond its training rows, so its drift is 0."""
     has_box = old["box"] is not None
     state = {
         "residual_variances": old["variances"],

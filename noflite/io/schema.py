@@ -75,7 +75,7 @@ PARTS = {
     "columns": Part("data.preparing:Columns", "encoder arms id"),
     "arms": Part("data.arms:Arms", "control treated"),
     "encoder": Part("data.encoding:Encoder", "width columns named"),
-    "quantity": Part("data.encoding:Quantity", "name is_date median had_gaps conventions"),
+    "quantity": Part("data.encoding:Quantity", "name is_date median had_gaps conventions unit"),
     "category": Part("data.encoding:Category", "name levels shares aliases"),
     "conventions": Part("data.columns.conventions:Conventions", "decimal day_first separator"),
     "scaling": Part("data.scaling:Scaling", "x_shift x_scale y_shift y_scale"),
@@ -102,7 +102,7 @@ PARTS = {
     "flow.spline": Part("models.noflite.flows:Spline", "units"),
     "flow.residual": Part("models.noflite.flows:Residual", "units"),
     "ensemble": Part("models.auto.ensemble:Ensemble", "screens learners member_names limits"),
-    "stacking": Part("models.auto.stacking:Stacking", "weights trimmed"),
+    "stacking": Part("models.auto.stacking:Stacking", "weights groups trimmed"),
     "epistemic_variance": Part(
         "models.auto.epistemic:EpistemicVariance", "residual_variances propensity rows box parameters drift"
     ),

@@ -10,8 +10,8 @@ from noflite.nuisance.crossfitting import cross_fit, default_folds
 from noflite.nuisance.overlap import TreatmentAssignment
 
 
-def r_loss(table: Observed, effects: Array) -> float:
-    """Give the mean of (y - m(x) - (t - e(x)) tau(x))², which is least where tau is the true mean effect.
+def r_loss(table: Observed, effects: Array) -> Array:
+    """Give each row's (y - m(x) - (t - e(x)) tau(x))², whose mean is least where tau is the true mean effect.
 
     The outcome's mean m and the propensity e are cross-fitted on these rows. They don't depend on the model that
     predicted tau, so two models' losses on the same rows can be compared.
@@ -25,11 +25,11 @@ def r_loss(table: Observed, effects: Array) -> float:
 
     Returns
     -------
-    float
+    ndarray of shape (rows,)
         In the outcome's squared units.
     """
     treatment_residuals = table.t - TreatmentAssignment(table).held_out_propensity
-    return float(np.mean((_outcome_residuals(table) - treatment_residuals * effects) ** 2))
+    return (_outcome_residuals(table) - treatment_residuals * effects) ** 2
 
 
 def _outcome_residuals(table: Observed) -> Array:

@@ -74,7 +74,7 @@ class Cells:
             texts = pa.array(self.values)
             return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
         codes, values = self.distinct
-        texts = [None if value is None or _is_number(value) else str(value) for value in values]
+        texts = [None if value is None or _is_number(value) else spell(value) for value in values]
         return pa.array(texts, pa.large_string()).take(codes)
 
     @cached_property
@@ -118,6 +118,8 @@ def spell(value: object) -> str:
     """Write a value as text, with no digit lost. A whole number has no decimal point, and None is empty."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return "" if value is None else str(value)
 
 

@@ -79,12 +79,12 @@ def settle_decimals(columns: Sequence[Cells], fitted: Sequence[Conventions], fil
     if file.decimal:
         return [file.decimal] * len(columns)
     shown = [shown_decimal(cells.texts) for cells in columns]
+    # A mark is news if the model didn't already know it for that column.
     news = [
         (cells, mark) for cells, mark, old in zip(columns, shown, fitted, strict=True) if mark and mark != old.decimal
     ]
     firm = {mark for cells, mark in news if not _may_be_codes(cells)}
     weak = {mark for _, mark in news}
-    usual = _USUAL_DECIMAL.get(file.separator)
 
     marks = []
     for cells, own, old in zip(columns, shown, fitted, strict=True):
@@ -93,17 +93,31 @@ def settle_decimals(columns: Sequence[Cells], fitted: Sequence[Conventions], fil
         elif firm:
             mark = sole(firm)
         elif weak:
-            mark = sole(weak | {usual or "."})
+            mark = sole(weak | {_USUAL_DECIMAL.get(file.separator, ".")})
         elif old.decimal:
-            mark = old.decimal if file.separator == old.separator else sole({old.decimal, usual or old.decimal})
-        elif file.separator == "," or (
-            file.separator != ";" and contains(cells.texts, ".") and not contains(cells.texts, ",")
-        ):
-            mark = "."
+            mark = old.decimal if _carries_over(old, cells, file.separator) else None
         else:
-            mark = None
+            mark = _default_decimal(cells, file.separator)
         marks.append(mark)
     return marks
+
+
+def _carries_over(fitted: Conventions, cells: Cells, separator: str | None) -> bool:
+    """Tell whether the training file's mark holds for a new one. Another separator may mean another country."""
+    if separator == fitted.separator:
+        return True
+    if separator in _USUAL_DECIMAL:
+        return fitted.decimal == _USUAL_DECIMAL[separator]
+    return fitted.decimal == "," or not contains(cells.texts, ",")
+
+
+def _default_decimal(cells: Cells, separator: str | None) -> str | None:
+    """Choose a mark where nothing shows one. Spreadsheets save semicolons and tabs where 1.234 is a thousand."""
+    if separator == ",":
+        return "."
+    if separator in (";", "\t") or contains(cells.texts, ","):
+        return None
+    return "." if contains(cells.texts, ".") else None
 
 
 def sole(choices: set[Choice]) -> Choice | None:
@@ -112,6 +126,6 @@ def sole(choices: set[Choice]) -> Choice | None:
 
 
 def _may_be_codes(cells: Cells) -> bool:
-    """A few values that keep recurring may be no numbers at all, as when 2,4 lists the boxes that were ticked."""
+    """Tell whether a few values keep recurring. They may be no numbers, as when 2,4 lists ticked boxes."""
     texts = cells.texts[:_TRIAL_ROWS]
     return len(pc.unique(texts)) <= min(FEW_VALUES, len(texts) / 3)

@@ -39,7 +39,7 @@ _ADVICE = "Write dates like 2024-01-31, or name a column of labels in --categori
 
 def look_like_dates(cells: Cells) -> bool:
     """Tell whether most of a column's distinct values have the form of a date. School years, as 2010-11, don't."""
-    if cells.holds_dates or cells.holds_numbers:
+    if cells.holds_dates or np.mean(~np.isnan(cells.stored_numbers)) > 0.5 or cells.holds_numbers:
         return cells.holds_dates
     texts = pc.unique(cells.texts).drop_null()
     texts = normalise(texts.filter(~is_among(texts, MISSING)))
@@ -93,7 +93,7 @@ def read_days(cells: Cells, day_first: bool | None) -> Array:
                 raise error(place, "may have the day or the month first")
             day, month = (date[1], date[3]) if day_first else (date[3], date[1])
             text = f"{date[4]}-{month:0>2}-{day:0>2}{date[5]}"
-        year_first.append(text.upper())
+        year_first.append(re.sub(r"(\d{4}):", r"\1 ", text).upper())  # SAS puts a colon before the time
     stamps = pd.to_datetime(year_first, format="mixed", errors="coerce", utc=True)
     days = np.where(stamps.isna(), np.nan, stamps.as_unit("s").asi8 / SECONDS_A_DAY)
     for place in np.flatnonzero(np.isnan(days)).tolist():
@@ -103,13 +103,13 @@ def read_days(cells: Cells, day_first: bool | None) -> Array:
 
 
 def _distinct_texts(cells: Cells) -> list[str]:
-    """In the order of `cells.distinct`, and empty where missing."""
+    """Give the texts in the order of `cells.distinct`, with "" for a missing one."""
     texts = normalise(pa.array(cells.spellings, pa.string())).to_pylist()
     return ["" if text in MISSING else text for text in texts]
 
 
 def _orders(texts: list[str]) -> set[bool]:
-    """True if some date must have its day first, and False if some date must have its month first."""
+    """Collect True if some date must have its day first, and False if some date must have its month first."""
     orders = set()
     for date in filter(None, map(re.compile(_YEAR_LAST).fullmatch, texts)):
         if int(date[3]) > 12:

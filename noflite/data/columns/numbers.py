@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from noflite.arrays import Array
 
-NO_VALUE = frozenset(
-    {"", "nan", "<na>", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
-)
+_SPREADSHEET_ERRORS = "#n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #nv #n/d #wert! #valeur! #valor!"
+NO_VALUE = frozenset({"", "nan", "<na>", r"\n", *_SPREADSHEET_ERRORS.split()})
 """What programs write for a missing value or a failed formula, in lower case. Nobody uses these as codes."""
 
 DASHES = frozenset({"-", "\N{EN DASH}", "\N{EM DASH}"})
@@ -22,7 +21,8 @@ MISSING = NO_VALUE | DASHES | {"na", "n/a", "nat", "null", ".", "?"}
 
 TRUTH = {"true": 1, "false": 0, "yes": 1, "no": 0}
 INVISIBLE = "[\x00\u200b-\u200f\ufeff]"
-CURRENCY = "[$€£¥]"
+CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|aud|cad|chf|dkk|eur|gbp|inr|jpy|nok|sek|usd|kr\.?|zł)"
+"""A sign or a common abbreviation, in lower case."""
 
 _SPACERS = " '\u2019"  # between thousands, as in French and Swiss numbers
 _TRIAL_ROWS = 100

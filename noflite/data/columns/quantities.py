@@ -1,5 +1,7 @@
 """Reading a column as numbers. What could be read in two ways is refused, never guessed."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,9 +9,20 @@ import pyarrow.compute as pc
 from noflite.arrays import Array
 from noflite.data.columns.cells import Cells
 from noflite.data.columns.conventions import FEW_VALUES, shown_decimal
-from noflite.data.columns.numbers import CURRENCY, DASHES, MISSING, is_among, matches, parse_numbers, parse_plain
+from noflite.data.columns.numbers import (
+    CURRENCY,
+    DASHES,
+    MISSING,
+    is_among,
+    matches,
+    normalise,
+    parse_numbers,
+    parse_plain,
+)
+from noflite.data.columns.units import unit_of
 from noflite.errors import InputError
 
+INITIALS_OF_TRUTH = (("y", "n"), ("t", "f"))
 _AMOUNT = rf"{CURRENCY}|\d\)|\d,\d{{3}}\.|\d\.\d{{3}},"
 
 
@@ -49,8 +62,14 @@ def read_outcome(cells: Cells, decimal: str | None) -> Array:
     """
     if cells.values.dtype.kind == "m":
         raise InputError(f"The outcome {cells.name!r} holds durations. Give it as numbers, in a unit such as days.")
+    if not cells.holds_numbers:
+        for yes, no in INITIALS_OF_TRUTH:
+            says_yes, says_no = (is_among(cells.texts, frozenset(letter)) for letter in (yes, no))
+            if (says_yes | says_no).any() and (says_yes | says_no | cells.missing()).all():
+                return np.where(says_yes | says_no, says_yes, np.nan)
     numbers = read_numbers(cells, decimal)
     if not cells.holds_numbers:
+        unit_of(cells, numbers)  # refuses a mix of units
         _check_dashes(cells, numbers, only_among_amounts=False)
     return numbers
 
@@ -69,6 +88,16 @@ def look_like_numbers(cells: Cells) -> bool:
         return not _has_padded_twins(texts)
     stored = cells.stored_numbers[~np.isnan(cells.stored_numbers)]
     return is_number.sum() + len(np.unique(stored)) > FEW_VALUES
+
+
+def shared_suffix(cells: Cells) -> str | None:
+    """Give the word, such as kg, that follows a number in many of a column's distinct cells, if there is one."""
+    suffixes = pc.extract_regex(normalise(pc.unique(cells.texts)), r"^-?\d[\d.,]* ?(?P<word>[\pL°/]+)$")
+    counts = Counter(pc.struct_field(suffixes, "word").drop_null().to_pylist())
+    for word, count in counts.most_common(1):
+        if count > max(FEW_VALUES, len(suffixes) / 2) and word != "th":  # 4th is a rank
+            return word
+    return None
 
 
 def _has_padded_twins(texts: pa.Array) -> bool:
@@ -109,7 +138,7 @@ def _check_dashes(cells: Cells, numbers: Array, *, only_among_amounts: bool) -> 
     if not gaps.size or (numbers == 0).any():
         return
     dashes = gaps[is_among(cells.texts.take(gaps), DASHES)]
-    if dashes.size and (not only_among_amounts or matches(cells.texts, _AMOUNT).any()):
+    if dashes.size and (not only_among_amounts or matches(normalise(pc.unique(cells.texts)), _AMOUNT).any()):
         problem = f"may mean zero or a missing value, in {dashes.size:,} of the rows. Write 0, or leave the cell empty"
         raise cells.error_at(int(dashes[0]), problem)
 

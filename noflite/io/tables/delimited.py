@@ -52,10 +52,15 @@ def read_delimited(path: Path, wanted: Wanted) -> Table:
     body = content[len("".join(head[: header.last_line]).encode()) :]
     del content
 
+    layout = f"{encoding}, separated by {_SEPARATORS[header.separator]}, header on line {header.first_line}"
+    if len(header.names) == 1:  # so a comma in a row is part of its one cell
+        header = replace(header, separator="\t")
+        layout = f"{encoding}, header on line {header.first_line}"
     width = _width(header, head[header.last_line :])
+    if width == len(header.names) + 1 and _has_row_names(head[header.last_line :], header):
+        header = replace(header, names=["", *header.names])
     grid, uneven = _parse(path, body, header, width)
     names = [*header.names, *[""] * width][:width]
-    layout = f"{encoding}, separated by {_SEPARATORS[header.separator]}, header on line {header.first_line}"
     table = data_rows(grid, names, wanted, layout, uneven=uneven)
 
     wrong = {line: count for line, count in uneven.items() if line in table.frame.index}
@@ -68,7 +73,7 @@ def read_delimited(path: Path, wanted: Wanted) -> Table:
 
 
 def _content(path: Path) -> tuple[bytes, str]:
-    """The file in UTF-8 with one kind of line end, and the name of the encoding that it had."""
+    """Give the file in UTF-8 with one kind of line end, and the name of the encoding that it had."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -87,7 +92,7 @@ def _content(path: Path) -> tuple[bytes, str]:
 
 
 def _candidates(lines: list[str]) -> Iterator[_Header]:
-    """Each of the first lines, under each separator. Each is parsed afresh, so a quote in a title does no harm."""
+    """Try each of the first lines under each separator. Each starts afresh, so a quote in a title does no harm."""
     for separator in _SEPARATORS:
         for start, line in enumerate(lines[:LINES_ABOVE_HEADER]):
             reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=separator != " ")
@@ -98,7 +103,7 @@ def _candidates(lines: list[str]) -> Iterator[_Header]:
 
 
 def _width(header: _Header, lines: list[str]) -> int:
-    """The cells in a row. Either the header or the rows may end in extra separators."""
+    """Count the cells in a row. Either the header or the rows may end in extra separators."""
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
         widths.update(len(row) for row in csv.reader(lines, delimiter=header.separator) if len(row) > 1)
@@ -106,8 +111,14 @@ def _width(header: _Header, lines: list[str]) -> int:
     return len(header.names) if any(header.names[usual:]) else usual
 
 
+def _has_row_names(lines: list[str], header: _Header) -> bool:
+    """Tell whether rows start as R's write.table starts them: with a quoted row number that the header lacks."""
+    first = re.fullmatch(r'"\d+"(.).*[^,;|\s]\n?', lines[0])
+    return first is not None and first[1] == header.separator
+
+
 def _parse(path: Path, body: bytes, header: _Header, width: int) -> tuple[pd.DataFrame, dict[int, int]]:
-    """The cells under the header, indexed by line, and the count of cells in each line that has too few or many.
+    """Give the cells under the header, by line, and the count of cells in each line that has too few or many.
 
     Such a line is padded or cut to `width`, since it may yet prove to be a note. A blank line is no row.
     """
@@ -167,7 +178,7 @@ def _split(text: str, header: _Header) -> list[str]:
 
 
 def _hides_rows(texts: pa.Array | pa.ChunkedArray, header: _Header, width: int) -> Array:
-    """Which cells have swallowed rows. They hold a row's separators for each line break, and not as prose does."""
+    """Tell which cells have swallowed rows: they hold a row's separators for each line break, unlike prose."""
     breaks = np.asarray(pc.count_substring_regex(texts, r"\n\s*\S"))
     if not breaks.any():
         return breaks > 0

@@ -3,6 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from noflite.data.columns.cells import spell
 from noflite.errors import InputError
 from noflite.io.tables.table import Table, Wanted, check_values
@@ -34,6 +37,10 @@ def read_package_file(path: Path, wanted: Wanted) -> Table:
         frame = read(path, usecols=names)[0]
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError, TypeError) as error:
         raise InputError(f"{path} can't be read as a {name} file: {error}.") from error
+    for column in names:
+        if about.readstat_variable_types[column] == "float" and frame[column].dtype == float:
+            # Stata's usual type has seven digits. Through text, 0.1 stays 0.1 and doesn't become 0.10000000149.
+            frame[column] = np.asarray(pa.array(frame[column], pa.float32()).cast(pa.string()).cast(pa.float64()))
     labels = {column: _distinct(own) for column, own in about.variable_value_labels.items() if column in names}
     return Table(about.column_names, frame, name, value_labels=labels)
 

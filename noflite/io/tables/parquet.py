@@ -1,6 +1,7 @@
 """Reading a Parquet file, or a folder of them."""
 
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -25,15 +26,26 @@ def read_parquet(path: Path, wanted: Wanted) -> Table:
         if len(source.files) > 1:
             schema = pa.unify_schemas(schemas, promote_options="permissive")
             source = dataset.dataset(path, schema, format="parquet", partitioning="hive")
-        names = source.schema.names
+        metadata = source.schema.pandas_metadata or {}
+        counters = _counting_indexes(metadata, source.count_rows())
+        names = [*source.schema.names, *counters]
         header = column_names(["" if name.startswith("__index_level") else name for name in names])
         places = wanted.places(header)
         check_values(source.count_rows(), len(places))
-        frame = from_arrow(source.to_table(columns=[names[place] for place in places]))
+        chosen = [names[place] for place in places]
+        frame = from_arrow(source.to_table(columns=[name for name in chosen if name not in counters]))
+        frame = frame.assign(**{name: numbers for name, numbers in counters.items() if name in chosen})
     except pa.ArrowException as error:
         raise InputError(f"{path} can't be read as Parquet: {str(error)[:300]}") from error
     # Arrow restores pandas' categories of text, but not those of numbers.
-    for column in (source.schema.pandas_metadata or {}).get("columns", []):
+    for column in metadata.get("columns", []):
         if column["pandas_type"] == "categorical" and column["field_name"] in frame:
             frame[column["field_name"]] = frame[column["field_name"]].astype("category")
     return Table(header, frame.set_axis([header[place] for place in places], axis=1), "Parquet")
+
+
+def _counting_indexes(metadata: dict[str, Any], rows: int) -> dict[str, range]:
+    """Give any named index of consecutive numbers, which pandas stores only as its ends."""
+    stored = [index for index in metadata.get("index_columns", []) if isinstance(index, dict) and index["name"]]
+    ranges = {str(index["name"]): range(index["start"], index["stop"], index["step"]) for index in stored}
+    return {name: numbers for name, numbers in ranges.items() if len(numbers) == rows}

@@ -19,6 +19,7 @@ MOST_FOOTER_ROWS = 50
 
 _NOTE = re.compile(r"(?:sources?|notes?)(?::|$)|[*#©†] ?[^\W\d_]+ ", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|mean:?|average:?", re.IGNORECASE)
+_PADDING = " \t\xa0\ufeff"  # the last is the byte-order mark of a file that was joined on
 _ROWS_TO_BE_SURE = 10
 _ROUNDING = 1e-3
 
@@ -72,14 +73,14 @@ def data_rows(
 
 
 def _rows_equal_to(grid: pd.DataFrame, row: list[str]) -> Array:
-    """Each column is read only in the rows that are still equal, which after the first are few."""
+    """Tell which rows hold just these texts. Each column is read only in the rows that still may."""
     equal = np.ones(len(grid), bool)
     for place, text in enumerate(row):
         if not equal.any():
             break
         column = grid.iloc[:, place]
         cells = Cells("", column if equal.all() else column[equal])
-        same = np.asarray(pc.equal(pc.utf8_trim_whitespace(cells.texts.fill_null("")), text))
+        same = np.asarray(pc.equal(pc.utf8_trim(cells.texts.fill_null(""), _PADDING), text))
         equal[equal] = same & np.isnan(cells.stored_numbers)
     return equal
 
@@ -89,7 +90,7 @@ def _under_a_gap(grid: pd.DataFrame, filled: Array) -> bool:
 
 
 def _is_note(row: list[str], set_apart: bool) -> bool:
-    """A note fills few cells. It starts as notes do, or it is prose that is set apart from the table."""
+    """Tell whether a row fills few cells, and either starts as notes do or is prose set apart from the table."""
     texts = [text for text in row if text]
     if len(row) == 1 or 2 * len(texts) > len(row):
         return False
@@ -100,7 +101,7 @@ def _is_note(row: list[str], set_apart: bool) -> bool:
 
 
 def _is_totals(row: list[str], above: pd.DataFrame) -> bool:
-    """A row of totals says so, as no row above it does, or else each of its numbers is the sum of its column."""
+    """Tell whether a row says that it holds totals, as no row above does, or each of its numbers is a column's sum."""
     first = next(place for place, text in enumerate(row) if text)
     says_so = bool(_TOTAL.fullmatch(row[first])) and row[first] not in map(spell, above.iloc[:, first].unique())
     if says_so and len(above) >= _ROWS_TO_BE_SURE:

@@ -1,8 +1,9 @@
 """From the analyst's file to the columns that a model is fitted to. Nothing here waits for PyTorch."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,9 @@ from noflite.data.columns.cells import Cells, spell
 from noflite.data.columns.conventions import FEW_VALUES, Conventions
 from noflite.data.columns.labels import clean, meanings
 from noflite.data.columns.names import plain, positions
-from noflite.data.encoding import Encoder, fit_encoder
+from noflite.data.columns.numbers import TRUTH
+from noflite.data.columns.units import BARE
+from noflite.data.encoding import Category, Column, Encoder, fit_encoder
 from noflite.errors import InputError
 from noflite.io.tables.reading import read_table
 from noflite.io.tables.table import Table, Wanted
@@ -123,7 +126,10 @@ def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyDat
         raise InputError(f"--categorical is for covariates, and {others[0]!r} isn't one.")
 
     treatment, outcome = table.labelled(roles.treatment), _outcome(table, roles.outcome)
-    empty, has_outcome, has_treatment = table.frame.index.isin(table.empty), ~outcome.missing(), has_arm(treatment)
+    control = _control(table.value_labels.get(treatment.name, {}), roles.control)
+    empty = table.frame.index.isin(table.empty)
+    has_outcome = ~outcome.missing()
+    has_treatment = has_arm(treatment, control)
     used = has_outcome & has_treatment
     if not used.any():
         raise InputError(f"No row has both {treatment.name!r} and {outcome.name!r}.")
@@ -139,7 +145,7 @@ def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyDat
     file = Conventions(decimal=decimal, separator=table.separator)
     # The outcome's gaps are read too, since a dash among them may be a zero.
     encoder, y = fit_encoder(x, Cells(outcome.name, outcome.values[has_treatment]), file)
-    control = _control(table.value_labels.get(treatment.name, {}), roles.control)
+    encoder = replace(encoder, columns=tuple(_with_codes(column, table) for column in encoder.columns))
     treated, arms = read_arms(Cells(treatment.name, treatment.values[used]), control)
     return StudyData(
         path=path,
@@ -169,12 +175,47 @@ def _covariate(table: Table, name: str, is_categorical: bool) -> pd.Series:
     return cells.values
 
 
+def _with_codes(column: Column, table: Table) -> Column:
+    """Let a category that was read by its value labels know their codes too, unless a code is also a label."""
+    codes = {spell(code): label for code, label in table.value_labels.get(column.name, {}).items()}
+    if not isinstance(column, Category) or set(codes) & set(codes.values()):
+        return column
+    return replace(
+        column, aliases=column.aliases | {code: label for code, label in codes.items() if label in column.levels}
+    )
+
+
 def _outcome(table: Table, name: str) -> Cells:
-    """An outcome is its codes, unless their labels are yes and no, which are often coded 1 and 2."""
+    """Give the outcome's codes, unless their labels are yes and no, which are often coded 1 and 2."""
     labelled = table.labelled(name)
-    if labelled.name in table.value_labels and set(meanings(labelled.spellings)) <= {"0", "1", ""}:
-        return labelled
-    return table.column(name)
+    words = {text.casefold() for text in labelled.spellings}
+    return labelled if labelled.name in table.value_labels and len(words & set(TRUTH)) > 1 else table.column(name)
+
+
+def covariate_for(column: Column, table: Table) -> Cells:
+    """Give a fitted model's covariate from a new table, by its value labels or its codes, whichever the model knows.
+
+    Raises
+    ------
+    InputError
+        If the model knows the column as numbers, and both its labels and its codes could be those.
+    """
+    codes = table.column(column.name)
+    if codes.name not in table.value_labels:
+        return codes
+    labels = table.labelled(column.name)
+    if isinstance(column, Category):
+        return max(labels, codes, key=lambda cells: (column.read(cells) >= 0).sum())
+    texts = [text for text in labels.spellings if text]
+    if column.unit != BARE and {text.casefold() for text in texts} <= set(TRUTH):
+        return labels
+    are_numbers = all(re.fullmatch(r"-?\d+(\.\d+)?", text) for text in texts)
+    if are_numbers and meanings(texts) != meanings([text for text in codes.spellings if text]):
+        raise InputError(
+            f"Column {codes.name!r} has value labels that are other numbers than its codes, and the model was fitted "
+            "to plain numbers. Save the column as the one or the other."
+        )
+    return codes
 
 
 def _control(value_labels: dict[object, str], given: str | None) -> str | None:

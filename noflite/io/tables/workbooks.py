@@ -61,7 +61,7 @@ def read_workbook(path: Path, wanted: Wanted) -> Table:
 
 
 def _find_header(path: Path, book: CalamineWorkbook, wanted: Wanted) -> tuple[CalamineSheet, int]:
-    """The sheet and the position of its header row."""
+    """Give the sheet and the position of its header row."""
     best = (-1, -1)
     rivals: list[str] = []
     for name in book.sheet_names:
@@ -79,7 +79,7 @@ def _find_header(path: Path, book: CalamineWorkbook, wanted: Wanted) -> tuple[Ca
 
 
 def _typed(column: pd.Series) -> pd.Series:
-    """A column whose cells all have one type gets that type. Excel has no integers, so whole numbers become them."""
+    """Give a column the type that all its cells have. Excel has no integers, so whole numbers become them."""
     column = column.where(column != "", None)
     kinds = set(map(type, column.dropna()))
     if kinds <= {int, float}:
@@ -129,7 +129,8 @@ def _check_extent(path: Path, sheet: str, xml: bytes) -> None:
 
 
 def _uncomputed(xml: bytes, to_recompute: bool) -> list[tuple[str, int]]:
-    """A program that can't compute formulas saves no result, or saves 0 for all and asks for them to be computed."""
+    """List the cells whose formulas were never computed."""
+    # A program that can't compute them saves no result, or saves 0 for all and asks for them to be computed.
     formulas = _FORMULA.findall(xml) if b"</f>" in xml else []
     all_zero = to_recompute and all(result in (b"", b"0") for *_, result in formulas)
     return [
@@ -140,5 +141,5 @@ def _uncomputed(xml: bytes, to_recompute: bool) -> list[tuple[str, int]]:
 
 
 def _column_number(letters: str) -> int:
-    """A is 1, Z is 26 and AA is 27."""
+    """Count columns so that A is 1, Z is 26 and AA is 27."""
     return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,4 +1,4 @@
-"""The distribution of what the means leave unexplained: small NOFLITEs, of which held-out likelihood picks one."""
+"""The noise: the distribution of what the means leave unexplained, learned by small NOFLITE networks."""
 
 from __future__ import annotations
 
@@ -34,12 +34,19 @@ _CHARGE = 4.0  # the held-out log-likelihood that a flow, or a dependence on the
 
 @dataclass(frozen=True)
 class NoiseNetwork(NofliteNetwork):
-    """With `censored`, a row's value is known only to lie between its `low` and its `high`."""
+    """A small NOFLITE network for the residuals.
+
+    Attributes
+    ----------
+    censored : bool
+        Whether a residual is known only to lie in an interval, as it is under the ordered probit.
+    """
 
     censored: bool
 
     @classmethod
     def of(cls, columns: int, flow_layers: int, censored: bool) -> NoiseNetwork:
+        """Make one with this many inputs and sigmoidal flow layers."""
         return cls(
             batch_size=512,
             columns=columns,
@@ -58,15 +65,21 @@ class NoiseNetwork(NofliteNetwork):
         )
 
     def stages(self) -> list[list[Update]]:
+        """Train in one stage, on batches that are split evenly by arm."""
         optimizer = Optimizer(l1="l1", clip=3.0, anneal=True)
         return [[Update(self.loss, {"net": optimizer}, {"rows": Draw("rows", (2, self.arm_batch))})]]
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
+        """Give each member's mean negative log-likelihood, plus the penalty that removes useless inputs."""
         outputs = self._outputs(weights, self._balancer(weights, covariates(batch)))
         fit = self.log_likelihood(column(batch, "low"), column(batch, "high"), *outputs)
         return column_penalty(weights[self._balancer.weight_name(0)], batch) - row_mean(batch, fit)
 
     def log_likelihood(self, low: Tensor, high: Tensor, mean: Tensor, log_scale: Tensor, raw: Tensor) -> Tensor:
+        """Give each residual's log-density at `low`, or if it is censored, log(F(high) - F(low)).
+
+        `mean` and `log_scale` are the prior's, and `raw` holds the flow's parameters.
+        """
         if not self.censored:
             return self._log_density(low, mean, log_scale, raw)
         start, end = ((self.flow(bound, raw)[0] - mean) * (-log_scale).exp() for bound in (low, high))

@@ -25,11 +25,14 @@ class Stacking:
     ----------
     weights : ndarray of shape (members,)
         At least 0, and summing to 1.
+    groups : ndarray of int, of shape (members,)
+        `predict` trims the members of one group together, as their weighted mean. `fit` gives each its own group.
     trimmed : float
         The share of the weight that `predict` drops at each end.
     """
 
     weights: Array
+    groups: Array
     trimmed: float = 0.2
 
     @classmethod
@@ -48,7 +51,7 @@ class Stacking:
         Stacking
         """
         factual = out_of_fold[:, np.arange(len(table)), table.t.astype(int)]
-        return cls(simplex_weights((factual - table.y).T))
+        return cls(simplex_weights((factual - table.y).T), groups=np.arange(len(factual)))
 
     def weights_by_name(self, member_names: Sequence[str]) -> dict[str, float]:
         """Sum the weights of the members that share a name."""
@@ -77,9 +80,11 @@ class Stacking:
             The weighted variance between members, averaged over the folds.
         """
         folds = means.shape[1]
-        used = self.weights > 0
-        values = np.moveaxis(means[used].reshape(-1, *means.shape[2:]), 0, -1).copy()  # (rows, 2, fits)
-        weights = np.repeat(self.weights[used] / folds, folds)
+        in_group = self.weights * (self.groups == np.unique(self.groups[self.weights > 0])[:, np.newaxis])
+        group_weights = in_group.sum(axis=1)
+        group_means = np.tensordot(in_group / group_weights[:, np.newaxis], means, 1)
+        values = np.moveaxis(group_means.reshape(-1, *means.shape[2:]), 0, -1).copy()  # (rows, 2, fits)
+        weights = np.repeat(group_weights / folds, folds)
         # Sorted by value, the fits' weights divide [0, 1]. Each keeps the part of its own that isn't trimmed.
         order = values.argsort(axis=-1)
         ends = weights[order].cumsum(axis=-1).clip(self.trimmed, 1 - self.trimmed)

@@ -9,6 +9,8 @@ from noflite.models.auto.learners.mars import MARS
 from noflite.models.auto.learners.networks import Networks
 from noflite.models.auto.learners.pi_method import PiMethod
 
+__all__ = ["LEARNERS", "Learner"]
+
 LEARNERS: list[type[Learner]] = [
     Networks,
     MARS,

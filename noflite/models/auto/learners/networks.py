@@ -1,5 +1,6 @@
 """The ensemble's networks: NOFLITE with a narrow, sparse representation and one noise level an arm."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,11 +21,22 @@ from noflite.training.stack import Weights
 from noflite.training.trainer import complete_groups, train
 
 _BATCH = 1024
+_PADDING = 32  # folds whose sizes differ by a row are padded to one size, so that they share a stack
 
 
 @dataclass(frozen=True)
 class Design:
-    """A member. Penalties weigh against the summed log-likelihood."""
+    """The shape and the penalties of one network. Penalties weigh against the summed log-likelihood.
+
+    Attributes
+    ----------
+    width, hidden : int
+        The sizes of the representation and of the layer after it.
+    sparsity, knee : float
+        The weight and the knee of `column_penalty`, which removes useless columns.
+    l1, l2 : float
+        The weights of the lasso and of the ridge penalty.
+    """
 
     width: int
     hidden: int
@@ -34,31 +46,45 @@ class Design:
     l2: float = 0.0
 
     def member(self, table: Observed, steps: int, seed: int, device: str) -> Member:
-        rows, whole = len(table), len(table) <= _BATCH
-        size = -(-rows // 32) * 32 if whole else _BATCH
+        """Describe this network to the trainer, for these training rows."""
+        rows = len(table)
+        whole = rows <= _BATCH
+        size = math.ceil(rows / _PADDING) * _PADDING if whole else _BATCH
         network = MeanNetwork(size, table.x.shape[1], self.width, self.hidden, whole)
         tables = {"x": table.x, "y": table.y[:, None], "arms": np.column_stack([~table.t, table.t])}
         settings = {name: getattr(self, name) / rows for name in ("sparsity", "l1", "l2")}
         settings |= {"lr": 0.03, "knee": self.knee}
-        if whole:  # nothing is drawn, so the rows are given outright
+        if whole:  # no rows are drawn, so they are given outright, as settings are
             settings |= {name: np.pad(part, ((0, size - rows), (0, 0))) for name, part in tables.items()}
-        return Member(network, steps, seed, table.arm_sizes, {} if whole else tables, settings, device)
+            tables = {}
+        return Member(network, steps, seed, table.arm_sizes, tables, settings, device)
 
 
 @dataclass(frozen=True)
 class MeanNetwork(Network):
-    """x -> a code -> an ELU layer. Each arm's mean is linear in that layer and in the code.
+    """A network for both arms' means, with normal noise of one size in each arm.
 
-    An arm's output weights are shared ones plus its own, so the penalty favours a simple effect. A wide code is itself
-    an ELU layer. A code of one number u is an index, and reaches each arm as (exp(k u) - 1) / k: straight, convex or
-    concave as k is learned, like the link of a generalised linear model, which extrapolates where ELUs go straight.
+    The features map to a representation u, and u to a hidden layer h of ELUs. Arm a's mean is
+
+        mean_a + (w + w_a) · u + (v + v_a) · h.
+
+    The arms share w and v, so penalising w_a and v_a favours a simple effect. A representation of more than 8 numbers
+    is itself a layer of ELUs. One of a single number is an index, and enters as (exp(k_a u) - 1) / k_a. That is
+    straight, convex or concave as k_a is learned, like the link of a generalised linear model, and so it extrapolates
+    where ELUs go straight.
+
+    Attributes
+    ----------
+    columns, width, hidden : int
+        The sizes of the features, of u and of h.
+    whole : bool
+        Whether every step uses all the rows, which are then at most `batch_size`.
     """
 
     columns: int
     width: int
     hidden: int
     whole: bool
-    """Whether every step uses all the rows, which are then at most `batch_size`."""
 
     @cached_property
     def _nets(self) -> tuple[MLP, MLP]:
@@ -66,6 +92,7 @@ class MeanNetwork(Network):
         return code, MLP("head.net", (self.width,), (self.hidden,), activate_last=True)
 
     def layout(self) -> dict[str, Weight]:
+        """Give the shape and the start of each weight. An output layer has a shared column and one for each arm."""
         layout = layout_of(*self._nets) | {"head.out": Weight((1, self.hidden, 3), 0.1)}
         layout |= {f"free.{name}": Weight((1, 2, 1)) for name in ("mean", "log_scale")}
         if self.width > 1:
@@ -73,6 +100,7 @@ class MeanNetwork(Network):
         return layout | {"head.curve": Weight((1, 2, 1), 0.05), "code.skip": Weight((1, 1, 3), 0.1)}
 
     def stages(self) -> list[list[Update]]:
+        """Train in one stage. The index and the arms' means and noise sizes have no lasso penalty."""
         optimizers = {
             "code": Optimizer(l1="l1" if self.width > 1 else None, l2="l2", anneal=True),
             "head": Optimizer(l1="l1", l2="l2", anneal=True),
@@ -81,16 +109,17 @@ class MeanNetwork(Network):
         return [[Update(self.loss, optimizers, {} if self.whole else {"rows": Draw("rows", (1, self.batch_size))})]]
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        """Rows that only pad the table are in neither arm."""
+        """Give each member's mean negative log-likelihood, plus its column penalty. Padding is in neither arm."""
         x, y, arms = ((batch[name][:, None] if self.whole else take(batch, name)).mT for name in ("x", "y", "arms"))
-        code, log_scale = self._nets[0](weights, x), weights["free.log_scale"].clamp(min=-6)
+        code = self._nets[0](weights, x)
+        log_scale = weights["free.log_scale"].clamp(min=-6)
         counts = arms.sum(-1, keepdim=True)
         errors = (arms * (self._head(weights, code) - y).square()).sum(-1, keepdim=True)
         loss = (errors * (-2 * log_scale).exp() / 2 + counts * log_scale).sum((1, 2, 3)) / counts.sum((1, 2, 3))
         return loss + column_penalty(weights[self._nets[0].weight_name(0)], batch)
 
     def means(self, weights: Tensors, x: Tensor) -> Tensor:
-        """(members, rows, arms)."""
+        """Predict the means, (members, rows, 2), from features of shape (members, 1, features, rows)."""
         return self._head(weights, self._nets[0](weights, x))[:, 0].mT
 
     def _head(self, weights: Tensors, code: Tensor) -> Tensor:
