@@ -1,4 +1,4 @@
-"""Time fitting and saving a model, and `noflite predict` against their targets, on made-up tables with skewed noise."""
+"""Time an analyst's work against its targets: fitting, saving and `noflite predict`, on tables with skewed noise."""
 
 import tempfile
 import timeit
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import command
+from timing import measure_python
 
 from noflite import load
 
@@ -17,9 +17,11 @@ table = pd.read_parquet(sys.argv[1])
 model = getattr(noflite, sys.argv[3])(random_state=0)
 model.fit(table.drop(columns=["t", "y"]), table["y"], treatment=table["t"]).save(sys.argv[2])
 """
+_PREDICTED_COLUMNS = 25
 
 
-def made_up(rows: int, columns: int) -> pd.DataFrame:
+def simulated_table(rows: int, columns: int) -> pd.DataFrame:
+    """Simulate confounded rows with this many covariates, a treatment "t" and an outcome "y"."""
     rng = np.random.default_rng(rows)
     x = rng.standard_normal((rows, columns)).round(4)
     t = rng.random(rows) < 1 / (1 + np.exp(-x[:, 0]))
@@ -27,29 +29,47 @@ def made_up(rows: int, columns: int) -> pd.DataFrame:
     return pd.DataFrame(x).add_prefix("x").assign(t=t, y=y)
 
 
-def show(what: str, target: str, arguments: Sequence[object]) -> None:
-    seconds, memory = command(arguments)
-    print(f"{what}: {seconds:.2f} s, {memory:.2f} GB over all processes (target {target})", flush=True)
+def time_command(label: str, arguments: Sequence[object], target: str) -> None:
+    """Run Python with these arguments, and print its time and memory between the label and the target."""
+    usage = measure_python(arguments)
+    print(f"{label}: {usage.seconds:.2f} s, {usage.gigabytes:.2f} GB over all processes (target {target})", flush=True)
+
+
+def time_fit(folder: Path, model: str, rows: int, columns: int, target: str) -> Path:
+    """Time fitting the class named `model` to a table of this size, and give its saved file in `folder`."""
+    table = folder / "train.parquet"
+    saved = folder / f"{model}_{rows}.model"
+    simulated_table(rows, columns).to_parquet(table)
+    time_command(f"{model}, {rows:,} x {columns}, with start-up", ["-c", _FIT, table, saved, model], target)
+    return saved
+
+
+def time_one_row(saved: Path) -> None:
+    """Time the `summary` of a single row, from a saved model that is already loaded."""
+    model = load(saved)
+    row = simulated_table(1, _PREDICTED_COLUMNS)
+    seconds = np.median(timeit.repeat(lambda: model.summary(row), number=1, repeat=30))
+    print(f"one row's answers: {1000 * seconds:.1f} ms (target 20 ms)", flush=True)
+
+
+def time_predict(saved: Path, rows: int, target: str) -> None:
+    """Time `noflite predict` with a saved model, on a CSV file of this many rows."""
+    table = saved.with_name("new.csv")
+    simulated_table(rows, _PREDICTED_COLUMNS).to_csv(table, index=False)
+    arguments = ["-m", "noflite", "predict", saved, table, "--out", saved.with_name("effects.csv")]
+    time_command(f"noflite predict, {rows:,} x {_PREDICTED_COLUMNS}", arguments, target)
 
 
 def main(folder: Path) -> None:
-    show("noflite --help", "0.3 s", ["-m", "noflite", "--help"])
-    for rows, columns, target in ((1000, 25, "10 s"), (5000, 80, "45 s"), (100_000, 50, "300 s, 4 GB")):
-        made_up(rows, columns).to_parquet(folder / "train.parquet")
-        show(
-            f"AutoNoflite, {rows:,} x {columns}, with start-up",
-            target,
-            ["-c", _FIT, folder / "train.parquet", folder / f"{rows}", "AutoNoflite"],
-        )
-    made_up(5000, 80).to_parquet(folder / "train.parquet")
-    show("INFs, 5,000 x 80, with start-up", "20 s", ["-c", _FIT, folder / "train.parquet", folder / "infs", "INFs"])
-    model, row = load(folder / "1000"), made_up(1, 25)
-    seconds = np.median(timeit.repeat(lambda: model.summary(row), number=1, repeat=30))
-    print(f"one row's answers: {1000 * seconds:.1f} ms (target 20 ms)", flush=True)
-    for rows, target in ((100_000, "30 s"), (1_000_000, "2 GB")):
-        made_up(rows, 25).to_csv(folder / "new.csv", index=False)
-        predict = ["-m", "noflite", "predict", folder / "1000", folder / "new.csv", "--out", folder / "effects.csv"]
-        show(f"noflite predict, {rows:,} x 25", target, predict)
+    """Print every timing, keeping the tables and models in this folder."""
+    time_command("noflite --help", ["-m", "noflite", "--help"], target="0.3 s")
+    saved = time_fit(folder, "AutoNoflite", 1000, _PREDICTED_COLUMNS, target="10 s")
+    time_fit(folder, "AutoNoflite", 5000, 80, target="45 s")
+    time_fit(folder, "AutoNoflite", 100_000, 50, target="300 s, 4 GB")
+    time_fit(folder, "INFs", 5000, 80, target="20 s")
+    time_one_row(saved)
+    time_predict(saved, 100_000, target="30 s")
+    time_predict(saved, 1_000_000, target="2 GB")
 
 
 if __name__ == "__main__":

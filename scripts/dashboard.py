@@ -11,12 +11,16 @@ SETTINGS = ("hidden", "flow_layers", "mmd", "l1", "l2", "noise_x", "noise_y", "l
 
 
 def dashboard(entity: str, project: str) -> workspaces.Workspace:
-    """Bars are of single runs, so that no data sets or settings are averaged together."""
-    columns = [*(panels.Config(f"model.{name}") for name in SETTINGS), panels.SummaryMetric("validation_ll")]
+    """Lay out the workspace for this W&B entity's project, without saving it.
+
+    Each bar is of a single run, so that no data sets or settings are averaged together.
+    """
+    tuned = [*(panels.Config(f"model.{name}") for name in SETTINGS), panels.SummaryMetric("validation_ll")]
+    columns = [panels.ParallelCoordinatesPlotColumn(quantity) for quantity in tuned]
     sections = {
         "Leaderboard": [panels.BarPlot(title=name, metrics=[name], max_runs_to_show=50) for name in METRICS],
         "Truncation": [panels.LinePlot(title=name, x="tail", y=[f"truncation/{name}"]) for name in TRUNCATED],
-        "Tuning": [panels.ParallelCoordinatesPlot(columns=list(map(panels.ParallelCoordinatesPlotColumn, columns)))],
+        "Tuning": [panels.ParallelCoordinatesPlot(columns=columns)],
         "Training": [panels.LinePlot(title="Losses", x="step", metric_regex="^loss/")],
         "Figures": [panels.MediaBrowser(media_keys=["figures/calibration"])],
     }
@@ -28,4 +32,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("entity")
     parser.add_argument("project", nargs="?", default="noflite")
-    print(dashboard(**vars(parser.parse_args())).save().url)
+    arguments = parser.parse_args()
+    print(dashboard(arguments.entity, arguments.project).save().url)

@@ -109,6 +109,7 @@ def check(chosen: dict[str, Estimator], device: str) -> list[str]:
 
 @contextmanager
 def _reporting(name: str, failed: list[str]) -> Iterator[None]:
+    """Turn an error into a row of the table and an entry in `failed`, so that the other models are still checked."""
     try:
         yield
     except Exception as error:
@@ -118,7 +119,7 @@ def _reporting(name: str, failed: list[str]) -> Iterator[None]:
 
 
 def _with(model: Estimator, settings: dict[str, object]) -> Estimator:
-    """A seeded copy, with those of the settings that it has."""
+    """Make a seeded copy of a model, with those of the settings that it has."""
     known = {name: value for name, value in settings.items() if name in model.get_params()}
     return clone(model).set_params(random_state=0, **known)
 
@@ -139,7 +140,7 @@ def _answers(model: Estimator, table: Observed) -> Array:
 
 
 def _seconds(model: Estimator, device: str) -> float:
-    """A fit ends by copying its weights to the host, so no GPU work is left when the clock stops."""
+    """Time a batch of short fits. Each ends by copying its weights to the host, so no GPU work goes untimed."""
     tables = [_table(_TIMING_ROWS, seed) for seed in range(_TIMING_FITS)]
     copies = [_with(model, _TIMING | {"device": device}) for _ in tables]
     start = time.perf_counter()

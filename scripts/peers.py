@@ -1,6 +1,7 @@
-"""Other implementations. Each is fitted, and gives a function from covariates to mean effects.
+"""Other implementations (peers), which bench.py times beside noflite.
 
-Those of noflite's own methods have the network sizes and steps of its settings for IHDP.
+Each function fits one to a table, and gives a function that predicts the CATE from covariates. A peer of one of
+noflite's own methods has the network sizes and steps of noflite's settings for IHDP.
 """
 
 import math
@@ -17,9 +18,11 @@ from noflite.harness.composing import compose
 from noflite.harness.job import Place
 
 Effects = Callable[[Array], Any]
+Peer = Callable[[Observed], Effects]
 
 
 def plain_pytorch_loop(table: Observed) -> Effects:
+    """Fit NOFLITE without a flow, by an ordinary PyTorch training loop."""
     x, t, y = _tensors(table.x, table.t, table.y)
     model = PlainNoflite(x.shape[1])
     model.fit(x, y, t > 0)
@@ -31,17 +34,19 @@ def plain_pytorch_loop(table: Observed) -> Effects:
 
 
 def cmgp_package(table: Observed) -> Effects:
+    """Fit the CMGP of the `cmgp` package."""
     from cmgp import CMGP
 
     return CMGP(table.x, table.t.astype(int), table.y, max_gp_iterations=_ours("cmgp")["evaluations"]).predict
 
 
 def pyro_cevae(table: Observed) -> Effects:
-    """Pyro's networks all have one depth; noflite's have two to four layers."""
+    """Fit Pyro's CEVAE. Its networks all have three layers here, where noflite's have two to four."""
     import pyro
     from pyro.contrib.cevae import CEVAE
 
-    ours, (x, t, y) = _ours("cevae"), _tensors(table.x, table.t, table.y)
+    ours = _ours("cevae")
+    x, t, y = _tensors(table.x, table.t, table.y)
     pyro.clear_param_store()
     model = CEVAE(x.shape[1], "normal", latent_dim=ours["latent"], hidden_dim=ours["hidden"], num_layers=3)
     epochs = ours["steps"] // math.ceil(len(table) / ours["batch_size"])
@@ -51,7 +56,7 @@ def pyro_cevae(table: Observed) -> Effects:
 
 
 def ganite_package(table: Observed) -> Effects:
-    """The package's second stage has no critic, so it does less work than noflite's."""
+    """Fit the GANITE of the `ganite` package. Its second stage has no critic, so it does less work than noflite's."""
     from ganite import Ganite
 
     ours = _ours("ganite")
@@ -61,20 +66,21 @@ def ganite_package(table: Observed) -> Effects:
 
 
 def econml_causal_forest(table: Observed) -> Effects:
-    """At its defaults."""
+    """Fit EconML's causal forest, at its defaults."""
     from econml.dml import CausalForestDML
 
     return CausalForestDML(discrete_treatment=True, n_jobs=1, random_state=0).fit(table.y, table.t, X=table.x).effect
 
 
 def stochtree_bart(table: Observed) -> Effects:
-    """As `model=bart` calls it."""
+    """Fit stochtree's BART, as `model=bart` calls it."""
     model = compose(["dataset=acic2016_10", "model=bart"]).estimator(Place(0))
     model.fit_observed(table)
     return model.effect
 
 
 def _ours(model: str) -> dict[str, Any]:
+    """Give noflite's settings of a model for IHDP."""
     return compose([f"model={model}"]).config["model"]
 
 
