@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup quick reproduce extended report bench gpu-check test
+.PHONY: setup quick reproduce extended report bench gpu-check docs test
 
 setup: .venv/.ready
 
@@ -38,7 +38,10 @@ bench: .venv/.peers
 gpu-check: setup
 	$(BIN)/python scripts/gpu_check.py
 
-test: setup
+docs: setup
+	$(BIN)/mkdocs build
+
+test: setup docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy noflite baselines datasets scripts
