@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import torch
+from peers import Peer
 from threadpoolctl import threadpool_limits
 from timing import Usage, measure_python, yardstick
 
@@ -48,7 +49,7 @@ class Case:
     dataset: str
     replications: int
     target: float | None = None
-    peers: tuple[peers.Peer, ...] = ()
+    peers: tuple[Peer, ...] = ()
 
 
 CASES = {
@@ -103,7 +104,7 @@ def time_case(case: Case) -> str:
     return "\n".join(lines)
 
 
-def time_peer(peer: peers.Peer, dataset: str, replication: int) -> tuple[float, float]:
+def time_peer(peer: Peer, dataset: str, replication: int) -> tuple[float, float]:
     """Give the seconds that a peer takes to fit one replication of a data set, and its root PEHE."""
     data = compose([f"dataset={dataset}"]).dataset.load(replication)
     assert isinstance(data.truth, Truth)

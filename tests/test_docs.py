@@ -85,6 +85,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("script", ["bench", "bench_analyst", "bench_models"])
+def test_the_scripts_behind_the_timings_import(script):
+    assert callable(importlib.import_module(script).main)
+
+
 def test_the_sites_menu_lists_every_page():
     listed = set(re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE))
     assert listed == {page.relative_to(ROOT).as_posix() for page in PAGES if page.parent.name != "example"}
