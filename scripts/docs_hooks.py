@@ -16,6 +16,8 @@ from mkdocs.structure.files import File, Files
 
 _LINK = re.compile(r'(?:\]\(|\bsrc=")([^)"#\s]+)')  # the target of a Markdown link or an HTML image, less its anchor
 _FOLDER_LINK = re.compile(r"\]\(([^):\s]+/)\)")
+# In a numpydoc list of definitions, each term is a line of code, and its definition is indented below it.
+_DEFINED_TERM = re.compile(r"^(?:<p>)?(<code>.*</code>)\n {4}", re.MULTILINE)
 # The Arithmatex extension leaves each formula's LaTeX in a span, as \(...\), or in a div, as \[...\].
 _FORMULA = re.compile(r'<(?P<tag>span|div) class="arithmatex">\s*\\[(\[](?P<latex>.*?)\\[)\]]\s*</(?P=tag)>', re.DOTALL)
 
@@ -36,7 +38,9 @@ def on_page_markdown(markdown: str, **_: object) -> str:
 
 
 def on_page_content(content: str, **_: object) -> str:
-    """Turn a page's formulas from LaTeX into MathML."""
+    """Turn a page's formulas from LaTeX into MathML, and mend two forms in docstrings that Markdown doesn't know."""
+    content = content.replace("::</p>", ":</p>")  # numpydoc's mark for a literal block
+    content = _DEFINED_TERM.sub(r"<p>\1: ", content)  # a new paragraph for each, or they would all run together
     return _FORMULA.sub(_as_mathml, content)
 
 
