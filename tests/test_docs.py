@@ -42,9 +42,10 @@ def test_the_docstrings_examples_run(module):
 
 
 def test_the_python_example_runs():
-    (example,) = examples("docs/your-data.md", "python")
     names = {}
-    exec(example, names)
+    for example in examples("docs/your-data.md", "python"):
+        exec(example, names)
+    assert names["search"].predict(names["X"]).mean() == pytest.approx(1, abs=0.4)
     assert names["model"].effect(names["X"]).mean() == pytest.approx(1, abs=0.4)
     assert names["population"].quantile_effect(0.5) == pytest.approx(1, abs=0.5)
 

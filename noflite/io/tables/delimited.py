@@ -211,7 +211,10 @@ def _quote_error(path: Path, line: int) -> InputError:
 
 
 def _uneven_error(path: Path, line: int, count: int, header: _Header) -> InputError:
-    return InputError(
+    message = (
         f"In {path}, line {line} has {counted(count, 'cell')}, but the header has {len(header.names)}. Give each row "
         f"one cell a column, even an empty one, and put quotes around text that holds {header.separator!r}."
     )
+    if line == header.last_line + 1 and count == len(header.names) + 1:
+        message += " If each row starts with its name, give that column a name too."
+    return InputError(message)
