@@ -1,18 +1,19 @@
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 from noflite.data.observed import Observed
 from noflite.models.auto.learners.base import Options
 from noflite.models.auto.learners.mars import MARS
 from noflite.models.auto.learners.pi_method import PiMethod
-from noflite.models.auto.search import terms
-from noflite.models.auto.search.candidates import Slots
-from noflite.models.auto.search.curves import Fit, Product, basis_on, constant, exponential
-from noflite.models.auto.search.moves import factor_moves
-from noflite.models.auto.search.terms import ABOVE, POWER, RISE
+from noflite.models.auto.search.factors import ABOVE, POWER, RISE, Factor, term_values
+from noflite.models.auto.search.knots import Bins, KnotGrid
+from noflite.models.auto.search.pi_candidates import Candidates
+from noflite.models.auto.search.pi_curves import constant, exponential
+from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
+from noflite.models.auto.search.pi_moves import factor_moves
 
 
 def fitted(mean, rows=1500, noise=0.3, columns=6, seed=0):
@@ -30,41 +31,47 @@ def formula(x, size, bend, slope, lib=np):
 
 
 def product_of(x, size, bend, slope):
-    curves = {0: {constant(0): 1.0, (0, RISE, 0.0): bend}, 1: {exponential(1): size, (1, POWER, 1.0): slope}}
+    curves = {
+        0: {constant(0): 1.0, Factor(0, RISE, 0.0): bend},
+        1: {exponential(1): size, Factor(1, POWER, 1.0): slope},
+    }
     return Product(curves, basis_on(x))
 
 
-def test_tangents_span_autograds_jacobian():
+def test_derivatives_span_autograds_jacobian():
     x, weights = np.random.default_rng(0).standard_normal((30, 2)), (2.0, 0.7, -0.4)
     jacobian = torch.func.jacrev(lambda w: formula(torch.tensor(x), *w, torch))(torch.tensor(weights, dtype=float))
     product = product_of(x, *weights)
-    assert_allclose(product.value, formula(x, *weights))
-    tangents = np.transpose(product.tangents)
-    assert tangents.shape == (30, 3)
-    assert_allclose(tangents @ np.linalg.lstsq(tangents, jacobian.numpy())[0], jacobian, atol=1e-9)
+    assert_allclose(product.values, formula(x, *weights))
+    derivatives = np.transpose(product.derivatives)
+    assert derivatives.shape == (30, 3)
+    assert_allclose(derivatives @ np.linalg.lstsq(derivatives, jacobian.numpy())[0], jacobian, atol=1e-9)
 
 
-def test_a_settled_fit_equals_scipys_least_squares():
+def test_a_refitted_model_equals_scipys_least_squares():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((400, 2))
     y = formula(x, 2, 0.7, -0.4) + 0.1 * rng.standard_normal(400)
     best = optimize.curve_fit(formula, x, y, (1, 0.2, 0.1))[0]
-    assert_allclose(Fit([product_of(x, 1, 0.2, 0.1)], y).settled().residual, y - formula(x, *best), atol=0.02)
+    model = SumOfProducts([product_of(x, 1, 0.2, 0.1)], y).refitted()
+    assert_allclose(model.residual, y - formula(x, *best), atol=0.02)
 
 
-def test_forecast_gains_are_exact_for_a_linear_model():
+def test_predicted_gains_are_exact_for_a_linear_model():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.poisson(3, (300, 2)), rng.random(300) < 0.5]).astype(float)
-    slots, y = Slots(x), x[:, 0] ** 2 + 9 * (x[:, 1] > 3) + rng.standard_normal(300)
-    start = [{2: {constant(2): 1.0}}, {0: {(0, POWER, 1.0): 1.0}}, {1: {(1, ABOVE, 1.5): 1.0}}]
-    fit = Fit([Product(curves, slots.basis) for curves in start], y).settled()
-    linear = [move for move in factor_moves(fit, slots, (), grow=False) if move.index and len(move.products[0]) == 1]
+    candidates = Candidates(x)
+    y = x[:, 0] ** 2 + 9 * (x[:, 1] > 3) + rng.standard_normal(300)
+    start = [{2: {constant(2): 1.0}}, {0: {Factor(0, POWER, 1.0): 1.0}}, {1: {Factor(1, ABOVE, 1.5): 1.0}}]
+    model = SumOfProducts([Product(curves, candidates.basis) for curves in start], y).refitted()
+    moves = factor_moves(model, candidates, (), grow=False)
+    linear = [move for move in moves if move.product_index and len(move.products[0]) == 1]
     assert len(linear) == 2
     for move in linear:
-        products = [curves for index, curves in enumerate(start) if index != move.index] + move.products
-        design = np.vstack([slots.basis(tuple(curve))[0] for curves in products for curve in curves.values()])
-        saved = fit.residual @ fit.residual - np.linalg.lstsq(design.T, y)[1][0]
-        assert move.gain + move.cost == pytest.approx(saved / fit.noise, rel=1e-4)
+        products = [curves for index, curves in enumerate(start) if index != move.product_index] + move.products
+        design = np.vstack([candidates.basis(tuple(curve)).values for curves in products for curve in curves.values()])
+        saved = model.residual @ model.residual - np.linalg.lstsq(design.T, y)[1][0]
+        assert move.gain + move.cost == pytest.approx(saved / model.noise_variance, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -119,26 +126,38 @@ def test_awkward_tables_give_finite_means(seed):
 @pytest.mark.parametrize("with_parents", [False, True])
 def test_knot_sums_equal_the_factors_own(with_parents):
     rng = np.random.default_rng(0)
-    x, vectors = (
-        np.column_stack([rng.poisson(2, 50), rng.random(50) < 0.3, rng.normal(size=50)]),
-        rng.normal(size=(50, 2)),
-    )
+    x = np.column_stack([rng.poisson(2, 50), rng.random(50) < 0.3, rng.normal(size=50)])
+    vectors = rng.normal(size=(50, 2))
     parents = rng.normal(size=(3, 50)).clip(0) if with_parents else None
-    knots = terms.Knots([terms.Bins.of(x, column, 50) for column in range(3)], 50, parents)
+    grid = KnotGrid([Bins.of(x, column, 50) for column in range(3)], 50, parents)
+    knotted = np.setdiff1d(np.arange(len(grid.knots)), grid.last_positions)
     for shape in range(4):
-        values = terms.term_values(x, [(knots.factor(shape, place),) for place in range(len(knots.knot))])
-        values = values * parents[knots.column].T if with_parents else values
-        for power in (1, 2):
-            assert_allclose(knots.sums(vectors, power)[shape], (values**power).T @ vectors, atol=1e-9)
+        values = term_values(x, [(grid.factor(shape, position),) for position in range(len(grid.knots))])
+        values = values * parents[grid.columns].T if with_parents else values
+        assert_allclose(grid.inner_products(vectors)[shape], values.T @ vectors, atol=1e-9)
+        for vector in vectors.T:
+            assert_allclose(grid.squared_norms(vector)[shape], (values**2).T @ vector, atol=1e-9)
+        assert_allclose(grid.support_sizes(np.ones(50))[shape, knotted], (values != 0).sum(axis=0)[knotted])
 
 
-def test_pursuit_finds_steps_and_interactions():
+def test_mars_finds_steps_and_interactions():
     def mean(x, t):
         return 2 * (x[:, 0] > 0.3) * (x[:, 1] < 0.5) + x[:, 2] + t * np.maximum(x[:, 3], 0)
 
     rng = np.random.default_rng(0)
-    (x, new), t = rng.standard_normal((2, 1500, 8)), rng.random(1500) < 0.5
-    found = MARS.fit(Observed(x, t, mean(x, t) + 0.3 * rng.standard_normal(1500)), Options(1500, effort=0.36)).predict(
-        new
-    )[-1]
-    assert np.abs(found - np.column_stack([mean(new, 0), mean(new, 1)])).mean() < 0.05
+    x, new = rng.standard_normal((2, 1500, 8))
+    t = rng.random(1500) < 0.5
+    table = Observed(x, t, mean(x, t) + 0.3 * rng.standard_normal(1500))
+    found = MARS.fit(table, Options(1500, effort=0.36)).predict(new)[-1]
+    assert np.abs(found - truth(mean, new)).mean() < 0.05
+
+
+@pytest.mark.parametrize("learner", [MARS, PiMethod])
+def test_the_saved_state_is_plain_and_gives_the_same_predictions(learner):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 3))
+    t = rng.random(300) < 0.5
+    y = t * np.exp(x[:, 0]) + x[:, 1] * (x[:, 2] > 0) + 0.1 * rng.standard_normal(300)
+    model = learner.fit(Observed(x, t, y), Options(300, effort=0.36))
+    assert "Factor" not in repr(model.state())
+    assert_array_equal(learner.from_state(model.state()).predict(x), model.predict(x))

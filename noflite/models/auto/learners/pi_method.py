@@ -1,14 +1,39 @@
-"""Regression on a sum of products of curves, after Breiman's Pi method (1991).
+"""Regression on a sum of products of curves, after the Π method (Breiman, 1991).
 
-A smooth interaction is one product here, with few weights, where a sum of terms needs one for every pair of factors.
-So it is learned from fewer rows, and keeps its shape further out.
+The model is
+
+    E[y | x, t] = intercept + product_1(x, t) + product_2(x, t) + ...
+
+Each *product* multiplies the *curves* of up to three features, and perhaps one of the arm t. A curve is a weighted sum
+of one column's *factors*, which are steps, hinges and powers, or the exponential of such a sum. One such product is
+
+    1[t = 1] * (1 + 0.7 * max(x_1, 0)) * 2 exp(-0.4 * x_2).
+
+A smooth interaction is one product here, with few weights, whereas MARS needs a term for every pair of factors. So it
+is learned from fewer rows, and keeps its shape further beyond them.
+
+For n rows with the residual sum of squares RSS, the search lowers
+
+    n log(RSS / n)  +  multiplier * the sum of the products' costs.
+
+The first part is the deviance of normal noise. A product's cost, in `search.pi_costs`, grows with its parameters,
+columns, knots and powers. The search starts from the intercept, and runs in *stages* with ever smaller multipliers, so
+that it finds the large structure before the detail. Each stage repeats a *round* of three steps:
+
+1. List the curves that might change or be added (`search.pi_candidates`).
+2. Predict what adding, removing or exchanging each possible factor would gain in each of them, all at once, from the
+   linearised model (`search.pi_scoring`).
+3. Try the best of these moves (`search.pi_moves`) by refitting all weights (`search.pi_least_squares`), and keep those
+   that do lower the objective (`search.pi_search`).
+
+The models of the last two stages are the members. The form of the model is Breiman's, but the search is not.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -16,89 +41,145 @@ from noflite.arrays import Array
 from noflite.data.observed import Observed
 from noflite.models.auto.learners.base import Learner, Options
 from noflite.models.auto.learners.mars import MARS
-from noflite.models.auto.search.candidates import Slots
-from noflite.models.auto.search.curves import Fit, Product, basis_on, constant, curve_values
-from noflite.models.auto.search.moves import exponential_moves, factor_moves
-from noflite.models.auto.search.terms import Factor, term_values
+from noflite.models.auto.search.factors import Factor, term_values
+from noflite.models.auto.search.inputs import widened_range, with_arm
+from noflite.models.auto.search.pi_candidates import Candidates
+from noflite.models.auto.search.pi_curves import Curves, constant, curve_values
+from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
+from noflite.models.auto.search.pi_search import improve
 
-_PRICES = (30.0, 10.0, 3.0, 1.0)  # every cost is multiplied by each in turn, so large features come before small ones
-_MEMBERS = 2  # the sums that the last prices leave
-_SEARCHED_ROWS, _FITTED_ROWS, _MOST_ROUNDS = 12_000, 100_000, 30
-_LEAST_SHARE = 0.1  # of a round's best gain, below which a move waits for the next round
-_MARGIN = 2.0
-_LEAST_WEIGHT_OF_MARS = 0.15
+_COST_MULTIPLIERS = (30.0, 10.0, 3.0, 1.0)  # one for each stage
+_MEMBERS = 2
+_MAX_PARAMETERS = 100  # at an effort of 1
+_MIN_ROWS_PER_PARAMETER = 4
+_SEARCHED_ROWS = 12_000  # the factors are chosen on this many rows,
+_FITTED_ROWS = 100_000  # and their weights are then fitted to this many
+_BOX_MARGIN = 2.0
+_MIN_WEIGHT_OF_MARS = 0.15
+
+_SavedCurve = list[tuple[tuple[int, int, float], float]]
+"""A curve as a saved model holds it: pairs of a factor, as (column, shape, knot), and its weight."""
 
 
 @dataclass(frozen=True)
 class PiMethod(Learner):
+    """Sums of products of curves, with one member for each of the search's last two stages.
+
+    Attributes
+    ----------
+    sums : list of list of Curves
+        Each member's products. The arm is the column after the last feature.
+    box : ndarray of shape (2, features)
+        Each feature's training range, widened on each side by twice itself. New rows are clipped to it, as the curves
+        aren't trusted further out.
+    """
+
     name = "products"
-    sums: list[list[list[list[tuple[Factor, float]]]]]
-    """Members, their products, those products' curves, and each curve's factors with their weights."""
+    sums: list[list[Curves]]
     box: Array
-    """Each column's training range, and `_MARGIN` times that on each side. The curves aren't trusted outside it."""
 
     @classmethod
     def fit(cls, table: Observed, options: Options) -> PiMethod:
-        """The rows must be in random order, as only the first are used when there are many."""
-        most_weights = round(100 * options.effort**0.5)
-        x = np.asfortranarray(np.column_stack([table.x[:_FITTED_ROWS], table.t[:_FITTED_ROWS]]), float)
-        slots, y = Slots(x[:_SEARCHED_ROWS]), table.y[:_FITTED_ROWS]
-        fits = [Fit([Product({slots.arm: {constant(slots.arm): 1.0}}, slots.basis)], y[:_SEARCHED_ROWS]).settled()]
-        for price in _PRICES:
-            slots.set_price(price)
-            fits.append(_improved(fits[-1], slots, min(most_weights, len(y) // 4)))
-        fits = fits[-_MEMBERS:]
+        """Search for the products, and fit their weights.
+
+        Parameters
+        ----------
+        table : Observed
+            Its rows must be in random order, because only the first of a long table are used.
+        options : Options
+            The number of parameters may grow with the square root of its `effort`.
+
+        Returns
+        -------
+        PiMethod
+        """
+        x = with_arm(table.x[:_FITTED_ROWS], table.t[:_FITTED_ROWS])
+        y = table.y[:_FITTED_ROWS]
+        max_parameters = min(round(_MAX_PARAMETERS * options.effort**0.5), len(y) // _MIN_ROWS_PER_PARAMETER)
+        models = _search(x[:_SEARCHED_ROWS], y[:_SEARCHED_ROWS], max_parameters)[-_MEMBERS:]
         if len(y) > _SEARCHED_ROWS:
-            basis = basis_on(x)
-            fits = [Fit([Product(part.curves, basis) for part in fit.products], y).settled() for fit in fits]
-        sums = [[[[*curve.items()] for curve in part.curves.values()] for part in fit.products] for fit in fits]
-        margin = _MARGIN * np.ptp(table.x, axis=0)
-        return cls(sums, np.array([table.x.min(axis=0) - margin, table.x.max(axis=0) + margin]))
+            models = _refit(models, x, y)
+        sums = [[product.curves for product in model.products] for model in models]
+        return cls(sums, widened_range(table.x, _BOX_MARGIN))
 
     @classmethod
     def is_worth_fitting(cls, weights: Mapping[str, float]) -> bool:
-        """Where the quick MARS earns little of the stacking weight, this slower search adds nothing."""
-        return MARS.name not in weights or weights[MARS.name] >= _LEAST_WEIGHT_OF_MARS
+        """Tell whether MARS earned enough stacking weight. Where it earns little, this slower search adds nothing."""
+        return MARS.name not in weights or weights[MARS.name] >= _MIN_WEIGHT_OF_MARS
 
     def predict(self, x: Array) -> Array:
-        """(members, rows, arms)."""
-        inside, means = np.asfortranarray(x.clip(*self.box), float), np.zeros((len(self.sums), 2, len(x)))
-        arms = np.broadcast_to([[0.0], [1.0]], (2, x.shape[1] + 1))
+        """Predict each member's mean in both arms, as an array of shape (members, rows, 2)."""
+        inside = np.asfortranarray(x.clip(*self.box), float)
+        one_row_per_arm = with_arm(np.zeros((2, x.shape[1])), np.array([0.0, 1.0]))
+        means = np.zeros((len(self.sums), 2, len(x)))
         for mean, products in zip(means, self.sums, strict=True):
             for curves in products:
-                value = np.ones(1)
-                for curve in map(dict, curves):
-                    of_arm = next(iter(curve))[0] == x.shape[1]
-                    factors = term_values(arms if of_arm else inside, [(factor,) for factor in curve]).T
-                    value = value * curve_values(curve, factors).reshape((2, 1) if of_arm else -1)
-                mean += value
+                mean += _in_both_arms(curves, inside, one_row_per_arm)
         return means.transpose(0, 2, 1)
 
+    def state(self) -> dict[str, Any]:
+        """Give its fields, with each product as a list of curves, and each curve as a list of plain pairs."""
+        sums = [[_saved_product(curves) for curves in products] for products in self.sums]
+        return {"sums": sums, "box": self.box}
 
-def _improved(fit: Fit, slots: Slots, most_weights: int) -> Fit:
-    """Rounds of moves, each kept if the refitted model bears it out, until two rounds in a row bring nothing."""
-    barred: set[object] = set()
-    idle = 0
-    for _ in range(_MOST_ROUNDS):
-        start, untouched = fit, list(range(len(fit.products)))
-        moves = factor_moves(start, slots, barred, start.starts[-1] < most_weights)
-        likely = [move for move in moves if move.gain >= _LEAST_SHARE * moves[0].gain]
-        bends = (exponential_moves(start, slots, index, barred) for index in untouched[1:] if index in untouched)
-        for move in chain(likely, chain.from_iterable(bends)):
-            if move.index is not None and move.index not in untouched:
-                continue
-            # Once the model has changed, a move that lost half its gain may no longer be the best in its place.
-            goal = fit.deviance - move.cost - (0.2 if fit is start else max(0.2, move.gain / 2))
-            kept = list(fit.products)
-            if move.index is not None:
-                del kept[untouched.index(move.index)]
-            trial = Fit([*kept, *(Product(curves, slots.basis) for curves in move.products)], fit.y)
-            if trial.starts[-1] <= most_weights and (trial := trial.settled(goal)).deviance < goal:
-                fit, untouched[:] = trial, [index for index in untouched if index != move.index]
-            elif fit is start or move.gain < 20 * slots.price:
-                barred.add(move.name)
-        idle = idle + 1 if fit is start else 0
-        if idle >= 2 and not moves:
-            break
-        fit = fit.settled()
-    return fit
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> PiMethod:
+        """Make the learner again from what `state` gave."""
+        sums = [[_loaded_product(saved) for saved in products] for products in state["sums"]]
+        return cls(sums, state["box"])
+
+
+def _search(x: Array, y: Array, max_parameters: int) -> list[SumOfProducts]:
+    """Run the stages, each from where the last one ended, and give the model after each."""
+    candidates = Candidates(x)
+    # Every curve needs a column, so the intercept is a flat curve of the arm.
+    intercept = Product({candidates.arm_column: {constant(candidates.arm_column): 1.0}}, candidates.basis)
+    model = SumOfProducts([intercept], y).refitted()
+    models = []
+    for multiplier in _COST_MULTIPLIERS:
+        candidates.start_stage(multiplier)
+        model = improve(model, candidates, max_parameters)
+        models.append(model)
+    return models
+
+
+def _refit(models: list[SumOfProducts], x: Array, y: Array) -> list[SumOfProducts]:
+    """Fit the models' weights to other rows, keeping their factors."""
+    basis = basis_on(x)
+    refitted = []
+    for model in models:
+        products = [Product(product.curves, basis) for product in model.products]
+        refitted.append(SumOfProducts(products, y).refitted())
+    return refitted
+
+
+def _in_both_arms(curves: Curves, features: Array, one_row_per_arm: Array) -> Array:
+    """Evaluate a product in both arms, giving an array that broadcasts to shape (2, rows).
+
+    A feature's curve is the same in both arms, so it is evaluated once, on `features`. The arm's curve is the same for
+    all rows, so it is evaluated on the two rows of `one_row_per_arm`.
+    """
+    arm_column = features.shape[1]
+    values = np.ones(1)
+    for column, curve in curves.items():
+        terms = [(factor,) for factor in curve]
+        if column == arm_column:
+            values = values * curve_values(curve, term_values(one_row_per_arm, terms).T)[:, None]
+        else:
+            values = values * curve_values(curve, term_values(features, terms).T)
+    return values
+
+
+def _saved_product(curves: Curves) -> list[_SavedCurve]:
+    return [
+        [((column, shape, knot), weight) for (column, shape, knot), weight in curve.items()]
+        for curve in curves.values()
+    ]
+
+
+def _loaded_product(saved: list[_SavedCurve]) -> Curves:
+    curves: Curves = {}
+    for saved_curve in saved:
+        curve = {Factor(*factor): weight for factor, weight in saved_curve}
+        curves[next(iter(curve)).column] = curve
+    return curves

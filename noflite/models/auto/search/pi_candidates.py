@@ -1,132 +1,235 @@
-"""Where a sum of products might change, and what its parts cost. Costs are in deviance."""
+"""The Π method's candidates: the curves that the next move might change or add.
+
+A *candidate curve* is one column's curve in one product. The curve may exist already, or be new to an existing
+product, or complete a new product. To first order, adding a factor f to it adds a multiple of parent * f to the model,
+where the *parent* is what multiplies the curve.
+
+Scoring a candidate curve properly, as `pi_scoring` does, takes a pass over the rows for each of the model's parameters.
+That is too much for every pair of a parent and a column. So the candidates come in two groups.
+
+- The few that concern the model's own columns are scored in every round.
+- The many that bring a further column into some product are screened first, and only a shortlist is scored.
+
+The screening takes a factor f to be independent of its parent p and of the model. If r is the residual after
+regression on p, and s² the noise variance, then adding p * f lowers the deviance by about
+
+    <p * f, r>² / (Var(f) * |p|² * s²),
+
+which takes one pass for each parent. A poor guess can't put a bad factor in the model, as it only decides what is
+scored. And a candidate that scores badly is left off later shortlists, so that those behind it get their turn.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.models.auto.search.curves import Curve, Curves, Fit, basis_on, constant, exponential, factors_of
-from noflite.models.auto.search.terms import ABOVE, BELOW, POWER, Bins, Factor, Knots
+from noflite.models.auto.search.factors import POWER, STEPS, Factor, arm_indicators
+from noflite.models.auto.search.knots import Bins, KnotGrid, collinearity_floor
+from noflite.models.auto.search.pi_costs import Costs
+from noflite.models.auto.search.pi_curves import Curve, Curves, constant, exponential, factors_of
+from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
 
-KNOT_COST = 9.0
-_FACTOR_COST, _COLUMN_COST, _ARM_COST = 3.0, 8.0, 1.0
-_POWER_COSTS = (0.0, 2.0, 4.0, np.inf)
-_SCREENING_KNOTS, _KNOTS, _STEP_KNOTS = 12, 32, 400
-_MOST_COLUMNS, _SHORTLIST = 3, 40
+_SCREENING_BINS = 12
+_SCORING_BINS = 32
+_STEP_BINS = 400  # a step that is slightly misplaced is far off on some rows, unlike a hinge
+_MAX_FEATURES_PER_PRODUCT = 3
+_SHORTLIST_LENGTH = 40
+_MAX_SHORTLISTED_PER_PARENT = 2
+
+
+class Parent(NamedTuple):
+    """What a candidate curve is multiplied by.
+
+    Attributes
+    ----------
+    product_index : int or None
+        The product of the model that the curve belongs to or would join, or None if it would complete a new one.
+    curves : Curves
+        The curves that this product has so far.
+    values : ndarray of shape (rows,)
+        Times a factor, it gives the product's derivative by that factor's weight in the candidate curve.
+    """
+
+    product_index: int | None
+    curves: Curves
+    values: Array
 
 
 @dataclass(frozen=True)
-class Slot:
-    """A column's curve, in product `index` or in a new product beside `curves`. `parent` is what multiplies it."""
+class CandidateCurve:
+    """One column's curve in one product, which a move might change or add.
 
-    index: int | None
-    curves: Curves
+    Attributes
+    ----------
+    parent : Parent
+    column : int
+    """
+
+    parent: Parent
     column: int
-    parent: Array
+
+    @property
+    def exists(self) -> bool:
+        """Whether the product has a curve of this column already."""
+        return self.column in self.parent.curves
 
     @property
     def curve(self) -> Curve:
-        """A product is constant in a column that it lacks."""
-        return {} if self.index is None else self.curves.get(self.column, {constant(self.column): 1.0})
+        """The curve before the move. That of a new product is 0, and that of a column which a product lacks is 1."""
+        if self.parent.product_index is None:
+            return {}
+        if self.column in self.parent.curves:
+            return self.parent.curves[self.column]
+        return {constant(self.column): 1.0}
 
 
-class Slots:
-    """The last column of x is the treatment, which doesn't count towards a product's columns."""
+class Candidates:
+    """The source of candidate curves for one table.
+
+    Parameters
+    ----------
+    x : ndarray of shape (rows, columns)
+        The features, and then the arm.
+
+    Attributes
+    ----------
+    arm_column : int
+    basis : Basis
+        Evaluates factors on `x`.
+    costs : Costs
+        Those of the current stage.
+    """
 
     def __init__(self, x: Array) -> None:
-        self.x, self.arm, self.ones = x, x.shape[1] - 1, np.ones(len(x))
-        self.basis, self._bins = basis_on(x), cache(partial(Bins.of, x))
-        self._screen = Knots([self._bins(column, _SCREENING_KNOTS) for column in range(self.arm)], len(x))
-        self.two_valued = {self.arm, *self._screen.column[self._screen.size <= 2].tolist()}
-        squares, sums = (self._screen.sums(self.ones[:, None], power) for power in (2, 1))
-        self._variances = np.maximum(squares - sums**2 / len(x), 1e-4 * squares + 1e-9) / len(x)
-        self._passed: dict[tuple[bool, frozenset[Factor]], list[int]] = defaultdict(list)
-        self.price = 1.0
+        rows, columns = x.shape
+        self.arm_column = columns - 1
+        self.basis = basis_on(x)
+        self._bins = cache(partial(Bins.of, x))
+        self._empty_parent = Parent(None, {}, np.ones(rows))
+        self._arm_indicators = arm_indicators(self.arm_column)
 
-    def set_price(self, price: float) -> None:
-        """Multiply every cost by this from now on."""
-        self.price = price
-        self._passed.clear()
+        self._screening_grid = KnotGrid([self._bins(column, _SCREENING_BINS) for column in range(columns - 1)], rows)
+        self._factor_variances = _factor_variances(self._screening_grid, rows)
+        self._excluded_columns: dict[tuple[bool, frozenset[Factor]], set[int]] = defaultdict(set)
 
-    def pass_over(self, slot: Slot) -> None:
-        """Leave it off the shortlist until the price changes."""
-        self._passed[slot.index is None, factors_of(slot.curves)].append(slot.column)
+        self.costs = Costs(self.arm_column, {self.arm_column, *self._screening_grid.binary_columns()})
 
-    def cost(self, curves: Curves) -> float:
-        total = _FACTOR_COST * bool(curves)
-        for column, curve in curves.items():
-            total += _FACTOR_COST * (len(curve) - 1) + (_ARM_COST if column == self.arm else _COLUMN_COST)
-            total += KNOT_COST * len(self.knots_of(curve))
-            total += sum(_POWER_COSTS[int(power) - 1] for _, shape, power in curve if shape == POWER and power)
-        return self.price * total
+    def start_stage(self, cost_multiplier: float) -> None:
+        """Multiply all costs by this from now on. Excluded candidates come back, as they may now be worth theirs."""
+        self.costs = replace(self.costs, multiplier=cost_multiplier)
+        self._excluded_columns.clear()
 
-    def knots_of(self, curve: Curve) -> set[float]:
-        return {knot for column, shape, knot in curve if shape < POWER and column not in self.two_valued}
+    def exclude(self, candidate: CandidateCurve) -> None:
+        """Leave a candidate off the shortlist for the rest of this stage."""
+        self._excluded_with(candidate.parent).add(candidate.column)
 
-    def shape_costs(self, knots: Knots) -> Array:
-        return self.price * knots.costs(KNOT_COST, _POWER_COSTS)
+    def bins(self, candidate: CandidateCurve) -> Bins:
+        """Give the bins whose knots a candidate is scored on. They are finer if its curve has a step to place."""
+        has_step = any(factor.shape in STEPS for factor in candidate.curve)
+        return self._bins(candidate.column, _STEP_BINS if has_step else _SCORING_BINS)
 
-    def bins(self, slot: Slot) -> Bins:
-        """A step is worth placing finely."""
-        steps = any(shape in (ABOVE, BELOW) for _, shape, _ in slot.curve)
-        return self._bins(slot.column, _STEP_KNOTS if steps else _KNOTS)
+    def in_every_round(self, model: SumOfProducts) -> Iterator[CandidateCurve]:
+        """Give the candidates that concern the arm and the features which the model already uses."""
+        # A constant treatment effect.
+        yield CandidateCurve(self._empty_parent, self.arm_column)
 
-    def standing(self, fit: Fit) -> Iterator[Slot]:
-        """Every curve there is, the treatment in every product, and a new curve for each column in use."""
-        yield Slot(None, {}, self.arm, self.ones)
-        for index, product in enumerate(fit.products[1:], 1):
-            for column in sorted({*product.curves, self.arm}):
-                yield Slot(index, product.curves, column, product.parent(column))
-        alone = {tuple(product.curves) for product in fit.products}
-        for column in sorted({column for product in fit.products for column in product.curves} - {self.arm}):
-            for curves, parent in self._by_arm({}, self.ones)[(column,) in alone :]:
-                yield Slot(None, curves, column, parent)
+        # Every curve that there is, and a curve of the arm in every product but the intercept.
+        for index, product in enumerate(model.products[1:], 1):
+            for column in sorted({*product.curves, self.arm_column}):
+                yield CandidateCurve(Parent(index, product.curves, product.parent(column)), column)
 
-    def shortlist(self, fit: Fit) -> Iterator[Slot]:
-        """The likeliest columns to join a parent, two at most for each.
+        # A new product of one feature: in both arms, unless there is such a product already, and in each arm alone.
+        used_columns = {column for product in model.products for column in product.curves}
+        columns_by_product = {tuple(product.curves) for product in model.products}
+        one_arm_parents = self._in_each_arm(self._empty_parent)
+        for column in sorted(used_columns - {self.arm_column}):
+            if (column,) not in columns_by_product:
+                yield CandidateCurve(self._empty_parent, column)
+            for parent in one_arm_parents:
+                yield CandidateCurve(parent, column)
 
-        A gain is guessed as if the column were independent of its parent and of the model.
-        """
-        parents = self._parents(fit)
-        values = np.array([parent for *_, parent in parents])
-        lengths = np.einsum("pr,pr->p", values, values) + 1e-100
-        pull = self._screen.sums((values * (fit.residual - values * (values @ fit.residual / lengths)[:, None])).T)
-        gains = pull**2 / (self._variances * lengths * fit.noise) - self.shape_costs(self._screen)[..., None]
-        gains = np.maximum.reduceat(gains.max(axis=0), self._screen.starts).T
-        for row, (index, curves, _) in zip(gains, parents, strict=True):
-            row[list({*curves, *self._passed[index is None, factors_of(curves)]} - {self.arm})] = -np.inf
-            row[np.argsort(row, kind="stable")[:-2]] = -np.inf
-            row -= self.cost(curves if index is None else {}) or self.price * _FACTOR_COST
-        for best in np.argsort(-gains, axis=None, kind="stable")[: min(_SHORTLIST, np.isfinite(gains).sum())].tolist():
-            which, column = divmod(best, self.arm)
-            index, curves, parent = parents[which]
-            yield Slot(index, curves, column, parent)
+    def shortlist(self, model: SumOfProducts) -> Iterator[CandidateCurve]:
+        """Give the pairs of a parent and a further feature that look best in the screening, the best first."""
+        parents = self._parents(model)
+        gains = self._screen(parents, model)
+        for parent, own_gains in zip(parents, gains, strict=True):
+            unavailable = {*parent.curves, *self._excluded_with(parent)} - {self.arm_column}
+            own_gains[list(unavailable)] = -np.inf
+            worst_first = np.argsort(own_gains, kind="stable")
+            own_gains[worst_first[:-_MAX_SHORTLISTED_PER_PARENT]] = -np.inf
+            own_gains -= self._cost_of_using(parent)
 
-    def _parents(self, fit: Fit) -> list[tuple[int | None, Curves, Array]]:
-        """Each product with room for a column. For new products: nothing, or one's factor, curve or pair of curves."""
-        parts: dict[frozenset[Factor], tuple[Curves, Array]] = {frozenset(): ({}, self.ones)}
-        parents: list[tuple[int | None, Curves, Array]] = []
-        for index, product in enumerate(fit.products[1:], 1):
-            columns = [column for column in product.curves if column != self.arm]
-            if 0 < len(columns) < _MOST_COLUMNS:
-                parents.append((index, product.curves, product.value))
-            for chosen in (*combinations(columns, 1), *combinations(columns, 2)):
-                curves = {column: product.curves[column] for column in chosen}
-                parts[factors_of(curves)] = curves, np.prod([product.values[column] for column in chosen], axis=0)
-            for column in columns:
-                for factor in (*product.curves[column], (column, POWER, 1.0)):
-                    if factor not in (constant(column), exponential(column)):
-                        parts[frozenset([factor])] = {column: {factor: 1.0}}, self.basis((factor,))[0][0]
-        return parents + [(None, *parent) for part in parts.values() for parent in self._by_arm(*part)]
+        length = min(_SHORTLIST_LENGTH, np.isfinite(gains).sum())
+        for best in np.argsort(-gains, axis=None, kind="stable")[:length].tolist():
+            parent_index, column = divmod(best, gains.shape[1])
+            yield CandidateCurve(parents[parent_index], column)
 
-    def _by_arm(self, curves: Curves, values: Array) -> list[tuple[Curves, Array]]:
-        """For both arms, then for each alone."""
-        arms = [(self.arm, shape, 0.5) for shape in (ABOVE, BELOW)]
-        alone = [(curves | {self.arm: {arm: 1.0}}, values * self.basis((arm,))[0][0]) for arm in arms]
-        return [(curves, values), *alone]
+    def _screen(self, parents: list[Parent], model: SumOfProducts) -> Array:
+        """Guess the decrease in deviance, less its cost, of each feature's best factor. Gives (parents, features)."""
+        grid = self._screening_grid
+        values = np.array([parent.values for parent in parents])
+        squared_norms = np.einsum("pr,pr->p", values, values) + 1e-100
+        slopes = values @ model.residual / squared_norms
+        # The residual after regression on each parent, as large as `values`, is left unnamed so that it is freed early.
+        residual_inner_products = grid.inner_products((values * (model.residual - values * slopes[:, None])).T)
+        decreases = residual_inner_products**2 / (self._factor_variances * squared_norms * model.noise_variance)
+        gains = decreases - self.costs.of_factors(grid)[..., None]  # (shapes, positions, parents)
+        return np.maximum.reduceat(gains.max(axis=0), grid.first_positions).T
+
+    def _cost_of_using(self, parent: Parent) -> float:
+        """Give the part of a candidate's cost that depends on its parent. A new product pays for its curves anew."""
+        if parent.product_index is None and parent.curves:
+            return self.costs.of_product(parent.curves)
+        return self.costs.per_parameter
+
+    def _excluded_with(self, parent: Parent) -> set[int]:
+        """Give the columns that are excluded with a parent. It is known by its factors, as indices change."""
+        return self._excluded_columns[parent.product_index is None, factors_of(parent.curves)]
+
+    def _parents(self, model: SumOfProducts) -> list[Parent]:
+        """Give the parents to screen: the products that may take another feature, and the beginnings of new ones."""
+        parents = []
+        beginnings = {factors_of({}): self._empty_parent}  # by their factors, so that none is screened twice
+        for index, product in enumerate(model.products[1:], 1):
+            features = [column for column in product.curves if column != self.arm_column]
+            if 0 < len(features) < _MAX_FEATURES_PER_PRODUCT:
+                parents.append(Parent(index, product.curves, product.values))
+            for part in self._parts_of(product, features):
+                beginnings[factors_of(part.curves)] = part
+        for beginning in beginnings.values():
+            parents += [beginning, *self._in_each_arm(beginning)]
+        return parents
+
+    def _parts_of(self, product: Product, features: list[int]) -> Iterator[Parent]:
+        """Give the parts of a product that might begin a new one: a curve, two curves, a factor or a plain feature."""
+        for columns in (*combinations(features, 1), *combinations(features, 2)):
+            curves = {column: product.curves[column] for column in columns}
+            yield Parent(None, curves, np.prod([product.curve_values[column] for column in columns], axis=0))
+        for column in features:
+            for factor in (*product.curves[column], Factor(column, POWER, 1.0)):
+                if factor not in (constant(column), exponential(column)):
+                    yield Parent(None, {column: {factor: 1.0}}, self.basis((factor,)).values[0])
+
+    def _in_each_arm(self, parent: Parent) -> list[Parent]:
+        """Restrict the beginning of a new product to the treated rows, and to the controls."""
+        restricted = []
+        for indicator in self._arm_indicators:
+            curves = parent.curves | {self.arm_column: {indicator: 1.0}}
+            restricted.append(Parent(None, curves, parent.values * self.basis((indicator,)).values[0]))
+        return restricted
+
+
+def _factor_variances(grid: KnotGrid, rows: int) -> Array:
+    """Give the variance over the rows of each factor of a grid, as an array of shape (shapes, positions, 1)."""
+    ones = np.ones(rows)
+    sums = grid.inner_products(ones[:, None])
+    squared_norms = grid.squared_norms(ones)[..., None]
+    return np.maximum(squared_norms - sums**2 / rows, collinearity_floor(squared_norms)) / rows

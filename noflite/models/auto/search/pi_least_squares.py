@@ -1,149 +1,242 @@
-"""Sums of products of curves, and their least squares by Gauss-Newton.
+"""Fitting the weights of a sum of products of curves, by the Gauss-Newton method.
 
-A curve is a weighted sum of one column's factors. If its first factor is of the `EXPONENTIAL` shape, it is instead that
-factor's weight times the exponential of the others' sum.
+The model isn't linear in its weights, but it is nearly so for small changes. Let r be the residual, and let the rows
+of the Jacobian J be the derivatives of the model's values by its parameters. They span the *tangent space*. With the
+Cholesky factorisation J J' = L L', the rows of Q = L⁻¹ J are an orthonormal basis of that space. A Gauss-Newton step
+regresses r on J:
+
+    z = Q r,        step = (L')⁻¹ z.
+
+If the model were linear, that would lower the residual sum of squares (RSS) by |z|². The deviance of n rows is
+n log(RSS / n), so its *predicted decrease* is
+
+    -n log(1 - |z|² / RSS).
+
+This is known before the step is taken. It tells when the fit has converged, and when a trial isn't worth finishing.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from noflite.arrays import Array
-from noflite.models.auto.search.terms import EXPONENTIAL, POWER, Factor, term_values
+from noflite.models.auto.search.factors import Factor, term_values
+from noflite.models.auto.search.pi_curves import Curves, curve_values, is_exponential, scaled
 
-Curve = dict[Factor, float]
-Curves = dict[int, Curve]
-"""One product's curves, by column."""
-Basis = Callable[[tuple[Factor, ...]], tuple[Array, Array]]
-"""Factors' values on the training rows, (factors, rows), and how much each varies."""
-
-_MOST_STEPS, _SETTLED = 6, 0.3
-
-
-def constant(column: int) -> Factor:
-    return column, POWER, 0.0
+_CACHED_CURVES = 300
+_MAX_STEPS = 6
+_STEP_LENGTHS = (1, 0.4, 0.1)
+_TOLERANCE = 0.3  # in deviance
+# All the steps to come are taken to gain at most this many times what the next is predicted to.
+_OPTIMISM_AT_FIRST = 4
+_OPTIMISM_LATER = 2
 
 
-def exponential(column: int) -> Factor:
-    return column, EXPONENTIAL, 0.0
+class FactorValues(NamedTuple):
+    """Some factors, evaluated on the training rows.
+
+    Attributes
+    ----------
+    values : ndarray of shape (factors, rows)
+    spreads : ndarray of shape (factors,)
+        Each factor's standard deviation, plus a little of its mean so that a constant's isn't 0.
+    """
+
+    values: Array
+    spreads: Array
 
 
-def is_exponential(curve: Curve) -> bool:
-    return bool(curve) and next(iter(curve))[1] == EXPONENTIAL
-
-
-def factors_of(*products: Curves) -> frozenset[Factor]:
-    return frozenset(factor for curves in products for curve in curves.values() for factor in curve)
-
-
-def scaled(curve: Curve, by: float) -> Curve:
-    sizes = list(curve)[: 1 if is_exponential(curve) else None]
-    return curve | {factor: by * curve[factor] for factor in sizes}
-
-
-def curve_values(curve: Curve, factors: Array) -> Array:
-    """From its factors' values, (factors, rows)."""
-    weights = np.array([*curve.values()])
-    if is_exponential(curve):
-        return weights[0] * np.exp((weights[1:] @ factors[1:]).clip(-40, 40))
-    return weights @ factors
+Basis = Callable[[tuple[Factor, ...]], FactorValues]
+"""A function that evaluates factors on the training rows."""
 
 
 def basis_on(x: Array) -> Basis:
-    @lru_cache(300)
-    def basis(factors: tuple[Factor, ...]) -> tuple[Array, Array]:
+    """Give the `Basis` of the rows `x`. It caches its results, as weights change far more often than factors do."""
+
+    @lru_cache(_CACHED_CURVES)
+    def basis(factors: tuple[Factor, ...]) -> FactorValues:
         values = term_values(x, [(factor,) for factor in factors]).T
-        return values, values.std(axis=1) + 1e-3 * np.abs(values.mean(axis=1))
+        return FactorValues(values, values.std(axis=1) + 1e-3 * np.abs(values.mean(axis=1)))
 
     return basis
 
 
 class Product:
-    """A product on the training rows.
+    """A product of curves, evaluated on the training rows.
 
-    One curve can grow as another shrinks, so the weight that sets each curve's size is held. The parameters are the
-    product's relative size and then the `free` weights.
+    Its weights aren't all identifiable, because one curve can grow as another shrinks. So one weight of each curve
+    is held fixed. The product's *parameters* are a relative change in its size, and then its other weights.
+
+    Parameters
+    ----------
+    curves : Curves
+    basis : Basis
+
+    Attributes
+    ----------
+    curve_values : dict of ndarray of shape (rows,)
+        Each curve's values, by column.
+    values : ndarray of shape (rows,)
+        Their product.
     """
 
     def __init__(self, curves: Curves, basis: Basis) -> None:
-        self.curves, self.basis = curves, basis
-        self.values = {column: curve_values(curve, basis(tuple(curve))[0]) for column, curve in curves.items()}
-        self.value: Array = reduce(np.multiply, self.values.values())
+        self.curves = curves
+        self.basis = basis
+        self.curve_values = {
+            column: curve_values(curve, basis(tuple(curve)).values) for column, curve in curves.items()
+        }
+        self.values: Array = reduce(np.multiply, self.curve_values.values())
 
-    def without(self, column: int) -> Array:
-        others = [values for other, values in self.values.items() if other != column]
-        return reduce(np.multiply, others) if others else np.ones_like(self.value)
+    def values_without(self, column: int) -> Array:
+        """Give the product of the curves of all other columns."""
+        others = [values for other, values in self.curve_values.items() if other != column]
+        return reduce(np.multiply, others) if others else np.ones_like(self.values)
 
     def parent(self, column: int) -> Array:
-        """What multiplies a small change in the column's sum."""
-        return self.value if is_exponential(self.curves.get(column, {})) else self.without(column)
+        """Give the vector p such that the product's derivative by the weight of this column's factor f is p * f.
+
+        By the chain rule, it is the product of the other curves, or the whole product if the curve is exponential.
+        """
+        if column in self.curves and is_exponential(self.curves[column]):
+            return self.values
+        return self.values_without(column)
 
     @cached_property
-    def free(self) -> list[Factor]:
-        found = []
+    def free_factors(self) -> list[Factor]:
+        """The factors whose weights are parameters. The weight that does most to set each curve's size is held."""
+        free: list[Factor] = []
         for curve in self.curves.values():
-            held = 0 if is_exponential(curve) else np.abs([*curve.values()] * self.basis(tuple(curve))[1]).argmax()
-            found += [factor for index, factor in enumerate(curve) if index != held]
-        return found
+            factors = tuple(curve)
+            if len(factors) == 1 or is_exponential(curve):
+                held = 0
+            else:
+                weights = np.array([*curve.values()])
+                held = int(np.abs(weights * self.basis(factors).spreads).argmax())
+            free += factors[:held] + factors[held + 1 :]
+        return free
 
     @cached_property
-    def tangents(self) -> list[Array]:
-        """The value's derivative by each parameter."""
+    def derivatives(self) -> list[Array]:
+        """The derivative of `values` by each parameter. That by the relative size is `values` itself."""
         parents = {column: self.parent(column) for column, curve in self.curves.items() if len(curve) > 1}
-        return [self.value, *(self.basis((factor,))[0][0] * parents[factor[0]] for factor in self.free)]
+        by_weights = [self.basis((factor,)).values[0] * parents[factor.column] for factor in self.free_factors]
+        return [self.values, *by_weights]
 
-    def moved(self, step: Array) -> Product:
-        size, *changes = step.tolist()
+    def stepped(self, step: Array) -> Product:
+        """Give the product after its parameters have changed by `step`."""
+        size_change, *weight_changes = step.tolist()
         curves = {column: dict(curve) for column, curve in self.curves.items()}
-        longest = max(curves, key=lambda column: len(curves[column]))  # exact when no other curve has free weights
-        curves[longest] = scaled(curves[longest], 1 + size)
-        for factor, change in zip(self.free, changes, strict=True):
-            curves[factor[0]][factor] += change
+        # Any curve could take the change in size. If only one has free weights, and is linear, this makes a step exact.
+        longest = max(curves, key=lambda column: len(curves[column]))
+        curves[longest] = scaled(curves[longest], 1 + size_change)
+        for factor, change in zip(self.free_factors, weight_changes, strict=True):
+            curves[factor.column][factor] += change
         return Product(curves, self.basis)
 
 
-class Fit:
-    """A sum of products against the outcome. Its `deviance` is twice the negative normal log-likelihood."""
+class Linearisation(NamedTuple):
+    """A model's derivatives at its current weights.
+
+    Attributes
+    ----------
+    jacobian : ndarray of shape (parameters, rows)
+        J.
+    cholesky : ndarray of shape (parameters, parameters)
+        The lower triangular L for which L L' = J J'.
+    """
+
+    jacobian: Array
+    cholesky: Array
+
+
+class SumOfProducts:
+    """A model of the Π method, with how well it fits the training rows.
+
+    Parameters
+    ----------
+    products : list of Product
+        In a search, the first is the intercept.
+    y : ndarray of shape (rows,)
+
+    Attributes
+    ----------
+    residual : ndarray of shape (rows,)
+    noise_variance : float
+        The mean squared residual.
+    deviance : float
+        Twice the negative log-likelihood of normal noise with that variance, up to a constant.
+    """
 
     def __init__(self, products: list[Product], y: Array) -> None:
-        self.products, self.y = products, y
-        self.residual = y - sum(product.value for product in products)
-        self.noise = self.residual @ self.residual / len(y) + 1e-9
-        self.deviance = len(y) * np.log(self.noise)
+        self.products = products
+        self.y = y
+        self.residual = y - sum([product.values for product in products])
+        self.noise_variance = float(self.residual @ self.residual) / len(y) + 1e-9
+        self.deviance = len(y) * np.log(self.noise_variance)
 
     @cached_property
-    def starts(self) -> Array:
-        """Each product's first parameter, and then their number."""
-        return np.cumsum([0, *(1 + len(product.free) for product in self.products)])
+    def parameter_offsets(self) -> Array:
+        """The index of each product's first parameter, and then the number of parameters."""
+        counts = [1 + len(product.free_factors) for product in self.products]
+        return np.cumsum([0, *counts])
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of parameters."""
+        return self.parameter_offsets[-1]
 
     @cached_property
-    def linearised(self) -> tuple[Array, Array]:
-        """The Jacobian, (parameters, rows), and its Gram matrix's lower Cholesky factor."""
-        jacobian = np.array([tangent for product in self.products for tangent in product.tangents])
+    def linearisation(self) -> Linearisation:
+        """The Jacobian and its Cholesky factor. A tiny ridge allows for derivatives that are collinear."""
+        jacobian = np.array([derivative for product in self.products for derivative in product.derivatives])
         gram = jacobian @ jacobian.T
-        return jacobian, np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + 1e-100))
+        return Linearisation(jacobian, np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + 1e-100)))
 
-    def settled(self, goal: float = np.inf) -> Fit:
-        """After Gauss-Newton steps, which are given up once the deviance looks unable to reach `goal`."""
-        fit = self
-        for taken in range(_MOST_STEPS):
-            jacobian, lower = fit.linearised
-            pull = solve_triangular(lower, jacobian @ fit.residual, lower=True, check_finite=False)
-            hope = -len(fit.y) * np.log(max(1 - pull @ pull / (fit.noise * len(fit.y)), 1e-12))
-            if hope < _SETTLED or fit.deviance - (2 if taken else 4) * hope > goal:
+    def refitted(self, target_deviance: float = np.inf) -> SumOfProducts:
+        """Fit the weights by Gauss-Newton steps, starting from the current ones.
+
+        Parameters
+        ----------
+        target_deviance : float, optional
+            The fit is given up as soon as the deviance looks unable to fall this low.
+
+        Returns
+        -------
+        SumOfProducts
+            It has the same factors, and a deviance that is no higher.
+        """
+        model = self
+        rows = len(self.y)
+        for steps_taken in range(_MAX_STEPS):
+            jacobian, cholesky = model.linearisation
+            coordinates = solve_triangular(cholesky, jacobian @ model.residual, lower=True, check_finite=False)  # z
+            explained_share = coordinates @ coordinates / (model.noise_variance * rows)
+            predicted_decrease = -rows * np.log(max(1 - explained_share, 1e-12))
+            optimism = _OPTIMISM_LATER if steps_taken else _OPTIMISM_AT_FIRST
+            if predicted_decrease < _TOLERANCE or model.deviance - optimism * predicted_decrease > target_deviance:
                 break
-            steps = np.split(solve_triangular(lower.T, pull, check_finite=False), fit.starts[1:-1])
-            for share in (1, 0.4, 0.1):
-                trial = Fit([old.moved(share * step) for old, step in zip(fit.products, steps, strict=True)], fit.y)
-                if trial.deviance < fit.deviance:
-                    break
-            else:
+
+            better = model._line_search(solve_triangular(cholesky.T, coordinates, check_finite=False))
+            if better is None:
                 break
-            fit, as_hoped = trial, abs(fit.deviance - trial.deviance - hope) < _SETTLED
-            if as_hoped:
-                break
-        return fit
+            decrease = model.deviance - better.deviance
+            model = better
+            if abs(decrease - predicted_decrease) < _TOLERANCE:
+                break  # The model behaved as a linear one, whose optimum is reached in one step.
+        return model
+
+    def _line_search(self, step: Array) -> SumOfProducts | None:
+        """Take the longest of a few fractions of a step that lowers the deviance, if any does."""
+        steps = np.split(step, self.parameter_offsets[1:-1])
+        for length in _STEP_LENGTHS:
+            products = [product.stepped(length * own) for product, own in zip(self.products, steps, strict=True)]
+            trial = SumOfProducts(products, self.y)
+            if trial.deviance < self.deviance:
+                return trial
+        return None

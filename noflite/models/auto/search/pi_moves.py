@@ -1,4 +1,12 @@
-"""Changes that might improve a sum of products: to add, drop or exchange a factor, or to make a curve exponential."""
+"""The Π method's moves: the edits to a sum of products that the search will try.
+
+There are two kinds.
+
+- A *factor move* adds, removes or exchanges one factor of one curve. That may also begin or end a curve or a whole
+  product. `pi_scoring` predicts what it gains.
+- An *exponential move* replaces a linear curve by an exponential one that resembles it. That isn't a small change in
+  the weights, so nothing is predicted for it, and only a refit can judge it.
+"""
 
 from __future__ import annotations
 
@@ -6,146 +14,187 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from noflite.arrays import Array
-from noflite.models.auto.search.candidates import KNOT_COST, Slot, Slots
-from noflite.models.auto.search.curves import (
+from noflite.models.auto.search.factors import POWER, Factor
+from noflite.models.auto.search.pi_candidates import CandidateCurve, Candidates
+from noflite.models.auto.search.pi_costs import Costs
+from noflite.models.auto.search.pi_curves import (
     Curve,
     Curves,
-    Fit,
     constant,
     exponential,
     factors_of,
     is_exponential,
-    scaled,
+    with_curve,
 )
-from noflite.models.auto.search.terms import POWER, Knots
+from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts
+from noflite.models.auto.search.pi_scoring import Change, score_changes
 
-_LEAST_GAIN = 0.5
-_EXPONENTS = np.array([(slope, bend) for slope in (-1, -0.4, 0, 0.4, 1) for bend in (0, 0.1, -0.1) if slope or bend])
-_LIKENESS = 0.8  # the share of a curve's variance that an exponential must match to be tried in its place
+_MIN_GAIN = 0.5
+
+# The weights of x and x² in the exponents that a curve is compared with. Columns are standardised, so these suit all.
+_TRIAL_EXPONENTS = np.array(
+    [(slope, curvature) for slope in (-1, -0.4, 0, 0.4, 1) for curvature in (0, 0.1, -0.1) if slope or curvature]
+)
+_MAX_TRIAL_EXPONENT = 20
+_MIN_EXPLAINED_SHARE = 0.8  # of a curve's variance, for an exponential to be tried in its place
+
+MoveKey = tuple[frozenset[Factor], ...]
+"""The factors of the product that a move replaces, and then those of each product that it puts in."""
 
 
 @dataclass(frozen=True)
 class Move:
-    """Product `index`, if any, is replaced by `products`. The `gain` is a forecast, and net of the `cost`."""
+    """An edit that takes at most one product out of a model, and puts others in.
 
-    gain: float
-    cost: float
-    index: int | None
+    Attributes
+    ----------
+    product_index : int or None
+        The product that it takes out, if any.
+    products : list of Curves
+        Those that it puts in.
+    cost : float
+        How much it raises the model's cost. This is negative if it simplifies the model.
+    gain : float
+        The predicted decrease in deviance, less `cost`.
+    key : MoveKey
+        Identifies the move in later rounds, when the weights and the products' order have changed.
+    """
+
+    product_index: int | None
     products: list[Curves]
-    name: object
+    cost: float
+    gain: float
+    key: MoveKey
 
 
-def factor_moves(fit: Fit, slots: Slots, barred: Container[object], grow: bool) -> list[Move]:
-    """Each slot's best move, if it would gain were the model linear in its parameters. The best comes first."""
-    jacobian, lower = fit.linearised
-    inverse = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
-    vectors = np.empty((len(fit.y), 1 + len(lower)))  # the residual, then orthonormal tangents
-    vectors[:, 1:] = (inverse @ jacobian).T
-    vectors[:, 0] = fit.residual - (inverse @ (jacobian @ fit.residual)) @ inverse @ jacobian
-    chosen = [*slots.standing(fit), *(slots.shortlist(fit) if grow else ())]
-    parents = np.array([slot.parent for slot in chosen])
-    sizes = np.sqrt(np.einsum("sr,sr->s", parents, parents)) + 1e-100
-    parents /= sizes[:, None]
-    knots = Knots([slots.bins(slot) for slot in chosen], len(fit.y), parents)
-    sums, flats = knots.sums(vectors), parents @ vectors
-    lengths, support = (knots.sums(slots.ones[:, None], power)[..., 0] for power in (2, 0))
-    rooms = lengths - np.einsum("skv,skv->sk", sums[..., 1:], sums[..., 1:])
-    costs = np.where(support < np.clip(len(fit.y) // 100, 8, 20), np.inf, slots.shape_costs(knots))
+def factor_moves(model: SumOfProducts, candidates: Candidates, rejected: Container[MoveKey], grow: bool) -> list[Move]:
+    """Give the best factor move of each candidate curve, if it is predicted to gain.
 
-    moves = []
-    for slot, size, start, end, flat in zip(chosen, sizes, knots.starts, knots.ends + 1, flats, strict=True):
-        # The candidates are the slot's factors and then its constant. One's pull is its product with the residual, and
-        # its room its squared length outside the tangents' span. Both grow by its part along the direction that
-        # dropping a factor would set free.
-        directions, losses = _freed(fit, inverse, slot)
-        candidates = np.vstack([sums[:, start:end].reshape(-1, len(flat)), flat])
-        along = directions @ candidates[:, 1:].T
-        pull = candidates[:, 0] + losses[:, None] * along
-        room = np.append(rooms[:, start:end], 1 - flat[1:] @ flat[1:]) + along**2
-        weights = pull / np.where(room > 1e-4 * np.append(lengths[:, start:end], 1) + 1e-9, room, np.inf)
-        gains = (pull * weights - losses[:, None] ** 2) / fit.noise
-        paid = slots.price * KNOT_COST * sum(knots.knot[start:end] == knot for knot in slots.knots_of(slot.curve))
-        extra = np.append(costs[:, start:end] - paid, np.inf if is_exponential(slot.curve) else 0)
-        net = np.where(weights != 0, gains - extra, -np.inf)
+    A new curve that has no such move is excluded from later shortlists.
 
-        options: list[tuple[float, Curve]] = []
-        for row, (gone, best) in enumerate(zip((None, *slot.curve), net.argmax(axis=1).tolist(), strict=True)):
-            if gone == exponential(slot.column):
-                continue
-            rest = {factor: weight for factor, weight in slot.curve.items() if factor != gone}
-            shape, place = divmod(best, end - start)
-            new = knots.factor(shape, start + place) if shape < POWER else constant(slot.column)
-            if np.isfinite(net[row, best]) and new not in slot.curve:
-                if not gone and _joins_exponentials(slot, slots):
-                    rest = {exponential(slot.column): 1.0}
-                options.append((gains[row, best], rest | {new: weights[row, best] / size}))
-            if gone and slot.column in slot.curves:
-                options.append((-(losses[row] ** 2) / fit.noise, rest))
-        found = [_move(fit, slots, slot.index, [_with(slot.curves, slot.column, c)], gain) for gain, c in options]
-        if found := [move for move in found if move.gain > _LEAST_GAIN and move.name not in barred]:
-            moves.append(max(found, key=lambda move: move.gain))
-        elif slot.column not in slot.curves:
-            slots.pass_over(slot)
-    return sorted(moves, key=lambda move: -move.gain)
+    Parameters
+    ----------
+    model : SumOfProducts
+    candidates : Candidates
+    rejected : container of MoveKey
+        The moves that have been tried and have failed, which are left out.
+    grow : bool
+        Whether to consider the shortlist too, which brings further features into products.
+
+    Returns
+    -------
+    list of Move
+        The greatest gain comes first.
+    """
+    candidate_curves = list(candidates.in_every_round(model))
+    if grow:
+        candidate_curves += candidates.shortlist(model)
+    all_changes = score_changes(model, candidate_curves, candidates)
+
+    best_moves = []
+    for candidate, changes in zip(candidate_curves, all_changes, strict=True):
+        moves = [_factor_move(model, candidates.costs, candidate, change) for change in changes]
+        promising = [move for move in moves if move.gain > _MIN_GAIN and move.key not in rejected]
+        if promising:
+            best_moves.append(max(promising, key=lambda move: move.gain))
+        elif not candidate.exists:
+            candidates.exclude(candidate)
+    return sorted(best_moves, key=lambda move: -move.gain)
 
 
-def exponential_moves(fit: Fit, slots: Slots, index: int, barred: Container[object]) -> Iterator[Move]:
-    """For each of a product's curves that looks like an exponential plus a constant: that, without it and with it."""
-    product = fit.products[index]
+def exponential_moves(model: SumOfProducts, costs: Costs, product_index: int) -> Iterator[Move]:
+    """Give the exponential moves of one product.
+
+    Parameters
+    ----------
+    model : SumOfProducts
+    costs : Costs
+    product_index : int
+
+    Yields
+    ------
+    Move
+        For each curve that resembles an exponential plus an offset, first the move that drops the offset. Then the
+        move that keeps it, times the other curves, as a product of its own.
+    """
+    product = model.products[product_index]
     for column, curve in product.curves.items():
-        if column in slots.two_valued or len(curve) < 2 or is_exponential(curve):
+        if column in costs.binary_columns or len(curve) < 2 or is_exponential(curve):
             continue
-        powers = (column, POWER, 1.0), (column, POWER, 2.0)
-        shares = product.without(column) ** 2
-        shares /= shares.sum() + 1e-100
-        lines = np.vstack([product.values[column], np.exp((_EXPONENTS @ slots.basis(powers)[0]).clip(-20, 20))])
-        means = lines @ shares
-        lines -= means[:, None]
-        variances, covariances = lines**2 @ shares + 1e-100, lines[1:] @ (shares * lines[0])
-        best = (covariances**2 / variances[1:]).argmax()
-        size = covariances[best] / variances[1 + best]
-        if size * covariances[best] > _LIKENESS * variances[0]:
-            bent = {exponential(column): size, **dict(zip(powers, _EXPONENTS[best].tolist(), strict=True))}
-            offset = _with(product.curves, column, {constant(column): means[0] - size * means[1 + best]})
-            products = [product.curves | {column: bent}, offset]
-            moves = (_move(fit, slots, index, products[:count], 0.0) for count in (1, 2)[: len(product.curves)])
-            yield from (move for move in moves if move.name not in barred)
+        match = _matching_exponential(product, column)
+        if match is None:
+            continue
+        exponential_curve, offset = match
+        replacement = product.curves | {column: exponential_curve}
+        yield _move(model, costs, product_index, [replacement])
+        if len(product.curves) > 1:  # otherwise the intercept takes up the offset
+            offset_product = with_curve(product.curves, column, {constant(column): offset})
+            yield _move(model, costs, product_index, [replacement, offset_product])
 
 
-def _move(fit: Fit, slots: Slots, index: int | None, products: list[Curves], gain: float) -> Move:
-    before, products = {} if index is None else fit.products[index].curves, [*filter(None, products)]
-    cost = sum(map(slots.cost, products)) - slots.cost(before)
-    return Move(gain - cost, cost, index, products, (factors_of(before), *map(factors_of, products)))
+def _move(
+    model: SumOfProducts,
+    costs: Costs,
+    product_index: int | None,
+    products: list[Curves],
+    predicted_decrease: float = 0.0,
+) -> Move:
+    """Make a move, working out its cost, gain and key."""
+    replaced = {} if product_index is None else model.products[product_index].curves
+    cost = sum(map(costs.of_product, products)) - costs.of_product(replaced)
+    key = (factors_of(replaced), *map(factors_of, products))
+    return Move(product_index, products, cost, predicted_decrease - cost, key)
 
 
-def _joins_exponentials(slot: Slot, slots: Slots) -> bool:
-    """Whether a column that is new to a product should enter its exponent."""
-    new = slot.index is not None and slot.column not in {*slot.curves, *slots.two_valued}
-    return new and any(map(is_exponential, slot.curves.values()))
+def _factor_move(model: SumOfProducts, costs: Costs, candidate: CandidateCurve, change: Change) -> Move:
+    """Make the move that carries out a change to a candidate curve."""
+    if change.removed is None and _joins_an_exponential(candidate, costs):
+        # To first order exp(w * f) is 1 + w * f, so the change's weight and prediction hold for this form too.
+        curve = {exponential(candidate.column): 1.0}
+    else:
+        curve = {factor: weight for factor, weight in candidate.curve.items() if factor != change.removed}
+    if change.added is not None:
+        curve[change.added] = change.weight
+    product = with_curve(candidate.parent.curves, candidate.column, curve)
+    products = [product] if product else []
+    return _move(model, costs, candidate.parent.product_index, products, change.predicted_decrease)
 
 
-def _freed(fit: Fit, inverse: Array, slot: Slot) -> tuple[Array, Array]:
-    """For dropping nothing and then each factor: the direction that only it spans, and the fit's length along that."""
-    weights = np.array([0.0, *slot.curve.values()])
-    directions = np.zeros((len(weights), len(inverse)))
-    if slot.index is not None:
-        start, free = fit.starts[slot.index], fit.products[slot.index].free
-        if not is_exponential(slot.curve):
-            directions += weights[:, None] * inverse[:, start]
-        for direction, factor in zip(directions[1:], slot.curve, strict=True):
-            if factor in free:
-                direction += inverse[:, start + 1 + free.index(factor)]
-    norms = np.sqrt((directions**2).sum(axis=1)) + 1e-100
-    return directions / norms[:, None], weights / norms
+def _joins_an_exponential(candidate: CandidateCurve, costs: Costs) -> bool:
+    """Tell whether a curve is new to a product that has an exponential one, and so should be exponential too.
+
+    A binary column's curve stays linear, as that form can already take any two values.
+    """
+    if candidate.parent.product_index is None or candidate.exists or candidate.column in costs.binary_columns:
+        return False
+    return any(map(is_exponential, candidate.parent.curves.values()))
 
 
-def _with(curves: Curves, column: int, curve: Curve) -> Curves:
-    """A curve of no factors leaves no product, and a flat one only scales the others."""
-    others = {other: part for other, part in curves.items() if other != column}
-    if list(curve) not in ([constant(column)], [exponential(column)]):
-        return others | {column: curve} if curve else {}
-    first = next(iter(others), None)
-    return {} if first is None else others | {first: scaled(others[first], *curve.values())}
+def _matching_exponential(product: Product, column: int) -> tuple[Curve, float] | None:
+    """Find an exponential curve and an offset whose sum is close to a product's curve of this column, if any is.
+
+    The curve is regressed on each trial exponential in turn. An error in it is multiplied by the other curves, so the
+    rows are weighted by the square of their product.
+    """
+    row_weights = product.values_without(column) ** 2
+    row_weights /= row_weights.sum() + 1e-100
+    powers = (Factor(column, POWER, 1.0), Factor(column, POWER, 2.0))
+    exponents = _TRIAL_EXPONENTS @ product.basis(powers).values
+    trials = np.exp(exponents.clip(-_MAX_TRIAL_EXPONENT, _MAX_TRIAL_EXPONENT))
+
+    # In these arrays the curve comes first, and then the trials.
+    centred = np.vstack([product.curve_values[column], trials])
+    means = centred @ row_weights
+    centred -= means[:, None]
+    variances = centred**2 @ row_weights + 1e-100
+
+    covariances = centred[1:] @ (row_weights * centred[0])
+    best = (covariances**2 / variances[1:]).argmax()
+    slope = covariances[best] / variances[1 + best]
+    explained_variance = slope * covariances[best]
+    if explained_variance > _MIN_EXPLAINED_SHARE * variances[0]:
+        exponent = dict(zip(powers, _TRIAL_EXPONENTS[best].tolist(), strict=True))
+        offset = means[0] - slope * means[1 + best]
+        return {exponential(column): slope} | exponent, offset
+    return None
