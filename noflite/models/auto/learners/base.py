@@ -128,7 +128,7 @@ class Learner(ABC):
         return [self.name] * count
 
     def state(self) -> dict[str, Any]:
-        """Give what a saved model keeps of it: numbers, text and arrays, in lists, tuples and dicts.
+        """Give what a saved model keeps of it: numbers, text and arrays, in plain lists, tuples and dicts.
 
         By default that is its fields. Renaming one then needs a migration, or an override of this and `from_state`.
         """
