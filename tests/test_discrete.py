@@ -41,6 +41,11 @@ def test_coupled_coins_follow_the_bivariate_normal(rho, control):
     assert_allclose([distribution.prob_positive()[0], distribution.mean()[0]], [helped, 0.7 - control], atol=1e-5)
 
 
+def test_masses_whose_sum_rounds_above_one_can_be_coupled():
+    rounded = Discrete(np.array([0.0, 1.0]), np.array([[0.3, np.nextafter(1, 2)]]))
+    assert_allclose(difference(rounded, coin(0.5), 0.4).cumulative, difference(coin(0.7), coin(0.5), 0.4).cumulative)
+
+
 def test_the_extreme_couplings_of_coins_reach_the_bounds():
     ends = [difference(coin(0.7), coin(0.5), rho).prob_positive() for rho in (1, -1)]
     assert_allclose(ends, [[0.2], [0.5]])

@@ -26,13 +26,14 @@ def normal(loc, scale):
 
 
 def traced(frozen):
-    def score(rows, points):
+    def normal_scores_and_log_slopes(rows, points):
         lower = frozen.cdf(points) < 0.5
-        scores = np.where(lower, special.ndtri(frozen.cdf(points)), -special.ndtri(frozen.sf(points)))
-        return scores, frozen.logpdf(points) - stats.norm.logpdf(scores)
+        normal_scores = np.where(lower, special.ndtri(frozen.cdf(points)), -special.ndtri(frozen.sf(points)))
+        return normal_scores, frozen.logpdf(points) - stats.norm.logpdf(normal_scores)
 
     tails = special.ndtr(-np.abs(FIRST_SCORES))
-    return SplineDistribution.trace(score, np.where(FIRST_SCORES < 0, frozen.ppf(tails), frozen.isf(tails))[None])
+    knots = np.where(FIRST_SCORES < 0, frozen.ppf(tails), frozen.isf(tails))
+    return SplineDistribution.trace(normal_scores_and_log_slopes, knots[None])
 
 
 class TwoModes:
@@ -58,8 +59,8 @@ def cases():
         "normal": (normal(1, 2), stats.norm(1, 2), 1e-9),
         "exponential": (exponential, stats.expon(1, 0.7), 1e-9),
         "truncated": (truncate(normal(1, 2), 0.01), stats.truncnorm(cut, -cut, 1, 2), 1e-6),
-        "gridded t": (traced(stats.t(5)), stats.t(5), 3e-3),
-        "gridded skewed": (traced(stats.gumbel_r(2, 3)), stats.gumbel_r(2, 3), 3e-3),
+        "spline t": (traced(stats.t(5)), stats.t(5), 3e-3),
+        "spline skewed": (traced(stats.gumbel_r(2, 3)), stats.gumbel_r(2, 3), 3e-3),
         "exponential - normal": (difference(exponential, normal(2, 0.5)), stats.exponnorm(1.4, -1, 0.5), 1e-4),
         "exponential - exponential": (difference(exponential, exponential), stats.laplace(0, 0.7), 3e-4),
         "narrow - wide": (Difference(0.0, treated=normal(1, 1e-3), control=normal(0, 5)), stats.norm(1, 5), 1e-4),
@@ -127,7 +128,7 @@ def test_truncated_difference_is_a_distribution(seed):
 
 
 @pytest.mark.parametrize(("rho", "scale"), [(1, 1), (-1, 3)])
-def test_outcomes_in_lockstep(rho, scale):
+def test_comonotonic_and_countermonotonic_outcomes(rho, scale):
     distribution = difference(traced(stats.norm(1, 2)), normal(0, 1), rho)
     assert_allclose(distribution.quantile([0.05, 0.5, 0.95])[0], stats.norm.ppf([0.05, 0.5, 0.95], 1, scale), atol=0.02)
     assert difference(normal(1, 1), normal(0, 1), 1).prob_positive() == 1
@@ -171,3 +172,33 @@ def test_shapes_and_rows():
     ):
         with pytest.raises(InputError):
             bad()
+
+
+@pytest.mark.parametrize("method", ["cdf", "log_prob", "quantile"])
+@pytest.mark.parametrize(
+    "masked",
+    [
+        np.ma.masked,
+        np.ma.array([0.2, 0.7], mask=[False, True]),
+        np.ma.array([[0, 1]], mask=[[True, False]]),
+        [0.2, np.ma.masked],
+        [np.ma.array([0.2]), np.ma.array([0.7], mask=True)],
+    ],
+    ids=["scalar", "floats", "integers", "list", "list of rows"],
+)
+def test_a_masked_value_is_refused_like_nan(method, masked):
+    with pytest.raises(InputError, match=r"NaN|nan"):
+        getattr(normal([0, 1], [1, 1]), method)(masked)
+
+
+@pytest.mark.parametrize("method", ["cdf", "log_prob", "quantile"])
+def test_a_masked_array_that_hides_nothing_is_accepted(method):
+    evaluate = getattr(normal([0, 1], [1, 1]), method)
+    found = evaluate(np.ma.array([0.2, 0.7], mask=False))
+    assert type(found) is np.ndarray
+    assert_array_equal(found, evaluate([0.2, 0.7]))
+
+
+def test_a_masked_utility_counts_as_nan():
+    distribution = EmpiricalDistribution(np.array([[-1.0, 4.0], [1.0, 9.0]]))
+    assert_allclose(distribution.expected_utility(np.ma.sqrt), [np.nan, 2])

@@ -1,4 +1,21 @@
-"""Distributions of outcomes and of effects: one distribution a row, NumPy in and NumPy out."""
+"""Distributions of outcomes and of effects: one distribution for each row of a table, NumPy in and NumPy out.
+
+`Distribution` is the interface that all of them share. These are its kinds:
+
+- `Normal`, `Exponential` and `NormalMixture` are in closed form.
+- `SplineDistribution` tabulates any smooth distribution, such as that of a normalizing flow.
+- `Discrete` has finitely many values.
+- `EmpiricalDistribution` is made of draws.
+
+These functions make new distributions:
+
+- `difference` and `paired` give that of the effect, from the distributions of the two outcomes or from their draws.
+- `average` mixes all rows into one.
+- `truncate` and `with_truncation` cut off the tails.
+
+The *normal score* of a value x is z = Φ⁻¹(F(x)), where F is the CDF of its distribution and Φ that of the standard
+normal. Every `Continuous` distribution is computed through it.
+"""
 
 from noflite.distributions.analytic import Exponential, Normal
 from noflite.distributions.base import Distribution

@@ -1,5 +1,6 @@
-"""The distribution of the effect Y1 - Y0, from the distributions of the outcomes and a Gaussian copula between them."""
+"""The distribution of the effect Y1 - Y0, from those of the potential outcomes and a Gaussian copula between them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,8 +10,15 @@ from scipy.special import ndtr, ndtri
 
 from noflite.arrays import Array
 from noflite.distributions.analytic import Normal
-from noflite.distributions.base import Distribution, blocks
-from noflite.distributions.continuous import LAST_SCORE, Continuous, gauss_legendre, normal_log_density
+from noflite.distributions.base import Distribution, Moments, blocks
+from noflite.distributions.continuous import (
+    LARGEST_NORMAL_SCORE,
+    LOWEST_LOG,
+    QUADRATURE_ORDER,
+    Continuous,
+    gauss_legendre,
+    normal_log_density,
+)
 from noflite.distributions.discrete import Discrete, discrete_difference
 from noflite.distributions.empirical import EmpiricalDistribution
 from noflite.distributions.roots import invert
@@ -18,17 +26,45 @@ from noflite.distributions.spline import SplineDistribution
 from noflite.distributions.truncated import truncate
 from noflite.errors import InputError, Unsupported
 
-_LOCKSTEP = 0.9999
-_LOCKSTEP_LEVELS = (np.arange(2000) + 0.5) / 2000
+_MONOTONE_RHO = 0.9999  # beyond it, one outcome is taken to be a monotone function of the other
+_MONOTONE_LEVELS = (np.arange(2000) + 0.5) / 2000
+_SPLINE_NORMAL_SCORES = np.array([-5.5, -4.0, -3.0, -1.5, 0.0, 1.5, 3.0, 4.0, 5.5])
+_QUANTILE_TOLERANCE = 1e-3  # in normal scores
+_KNOT_SPACING = 0.7  # about the normal scores between an arm's central knots
+_NEARLY_INFINITE = 1e6  # a normal score whose square can be subtracted from another's
 
 
 def check_rho(rho: float) -> None:
+    """Raise an `InputError` unless `rho` is a correlation, from -1 to 1."""
     if not -1 <= rho <= 1:
         raise InputError(f"rho must lie between -1 and 1, not {rho}.")
 
 
 def difference(treated: Distribution, control: Distribution, rho: float = 0.0) -> Distribution:
-    """`rho` is the correlation of the outcomes' normal scores: 0 makes them independent, 1 keeps everyone's rank."""
+    """Give the distribution of the individual treatment effect (ITE), Y1 - Y0.
+
+    No row shows both potential outcomes, so their dependence must be assumed. Here it is a Gaussian copula.
+
+    Parameters
+    ----------
+    treated, control : Distribution
+        The distributions of Y1 and Y0 in the same rows. Both must be `Continuous`, or both `Discrete`.
+    rho : float, default 0.0
+        The correlation of the outcomes' normal scores, from -1 to 1. At 0 the outcomes are independent, and at 1
+        everyone has the same rank in both arms. It doesn't change the mean effect.
+
+    Returns
+    -------
+    Distribution
+        It keeps the two outcomes' distributions as its attributes ``treated`` and ``control``.
+
+    Examples
+    --------
+    >>> treated = Normal(loc=np.ones(1), scale=np.array([4.0]))
+    >>> control = Normal(loc=np.zeros(1), scale=np.array([3.0]))
+    >>> difference(treated, control).std(), difference(treated, control, rho=1.0).std()
+    (array([5.]), array([1.]))
+    """
     check_rho(rho)
     if isinstance(treated, Discrete) and isinstance(control, Discrete):
         return discrete_difference(treated, control, rho)
@@ -37,30 +73,75 @@ def difference(treated: Distribution, control: Distribution, rho: float = 0.0) -
             "Only two continuous or two discrete distributions can be coupled. Pair samples with `paired`."
         )
     if isinstance(treated, Normal) and isinstance(control, Normal):
+        # The variance is s1² + s0² - 2 rho s1 s0, in a form that rounding can't make negative.
         scale = np.sqrt((treated.scale - control.scale) ** 2 + 2 * (1 - rho) * treated.scale * control.scale)
         if scale.all():
             return Normal(treated.loc - control.loc, scale, treated=treated, control=control)
-    if abs(rho) > _LOCKSTEP:  # one outcome fixes the other, and the effect may have no density
-        gaps = treated.quantile(_LOCKSTEP_LEVELS) - control.quantile(_LOCKSTEP_LEVELS[:: int(np.sign(rho))])
-        gaps += (treated.mean() - control.mean() - gaps.mean(axis=1))[:, None]
-        return EmpiricalDistribution(gaps, treated=treated, control=control)
+    if abs(rho) > _MONOTONE_RHO:
+        return _monotone_difference(treated, control, rho)
     return Difference(rho, treated=treated, control=control)
 
 
+def _monotone_difference(treated: Continuous, control: Continuous, rho: float) -> EmpiricalDistribution:
+    """Pair the outcomes' quantiles, in the same order or in reverse. Such an effect may have no density."""
+    control_levels = _MONOTONE_LEVELS if rho > 0 else _MONOTONE_LEVELS[::-1]
+    effects = treated.quantile(_MONOTONE_LEVELS) - control.quantile(control_levels)
+    # The levels miss the far tails, so a shift restores the exact mean.
+    effects += (treated.mean() - control.mean() - effects.mean(axis=1))[:, None]
+    return EmpiricalDistribution(effects, treated=treated, control=control)
+
+
 def with_truncation(effect: Distribution, tail: float) -> Distribution:
-    """The effect of independent outcomes that each lose this much of each tail, in place of any earlier cut."""
-    treated, control = effect.treated, effect.control
-    if not (isinstance(treated, Continuous) and isinstance(control, Continuous)):
+    """Give the distribution of an effect after both outcomes have lost their tails, in place of any earlier cut.
+
+    Parameters
+    ----------
+    effect : Distribution
+        The distribution of an effect whose outcomes have densities.
+    tail : float
+        The probability cut from each tail of each outcome: at least 0, which undoes a cut, and below 0.5.
+
+    Returns
+    -------
+    Distribution
+        The difference of the truncated outcomes, taken as independent. If `tail` is 0 and they had no cut, `effect`.
+
+    Examples
+    --------
+    >>> outcome = Normal(loc=np.zeros(1), scale=np.ones(1))
+    >>> with_truncation(difference(outcome, outcome), 0.05).quantile([0, 1]).round(2)
+    array([[-3.29,  3.29]])
+    """
+    if not (isinstance(effect.treated, Continuous) and isinstance(effect.control, Continuous)):
         raise Unsupported("Only outcomes with a density can be truncated.")
-    cut = truncate(treated, tail), truncate(control, tail)
-    return effect if cut[0] is treated and cut[1] is control else difference(*cut)
+    treated = truncate(effect.treated, tail)
+    control = truncate(effect.control, tail)
+    if treated is effect.treated and control is effect.control:
+        return effect
+    return difference(treated, control)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Difference(Continuous):
-    """P(Y1 - Y0 <= d) = integral of p0(y) Phi((z1(y + d) - rho z0(y)) / sqrt(1 - rho^2)) dy, with z the normal scores.
+    """The distribution of Y1 - Y0 for any two continuous outcomes, by quadrature. `difference` makes it.
 
-    The integral is Gauss-Legendre between the knots of both arms, so either may be narrow, skewed or cut.
+    Parameters
+    ----------
+    rho : float
+        The correlation of the outcomes' normal scores, strictly between -1 and 1.
+    control, treated : Continuous
+        The distributions of Y0 and Y1.
+
+    Notes
+    -----
+    Let p0 and p1 be the outcomes' densities, z0 and z1 their normal scores, and s = sqrt(1 - rho²). Given Y0 = y, the
+    normal score of Y1 = y + d is u, and the effect's CDF and density at d are integrals over y::
+
+        u    = (z1(y + d) - rho z0(y)) / s
+        F(d) = ∫ p0(y) Φ(u) dy
+        p(d) = ∫ p0(y) p1(y + d) φ(u) / (s φ(z1(y + d))) dy
+
+    The rule is Gauss-Legendre between the knots of both arms, so either arm may be narrow, skewed or truncated.
     """
 
     rho: float
@@ -71,77 +152,109 @@ class Difference(Continuous):
         return len(self.control)
 
     def mean(self) -> Array:
+        """Give each row's mean effect (CATE), of shape (rows,). It is the difference of the outcomes' means."""
         return self.treated.mean() - self.control.mean()
 
-    def _find_moments(self) -> tuple[Array, Array, Array]:
+    @property
+    def _conditional_sd(self) -> float:
+        """The standard deviation of one outcome's normal score given the other's: s in the class's notes."""
+        return np.sqrt(1 - self.rho**2)
+
+    def _find_moments(self) -> Moments:
         if self.rho:
-            return self.mean(), *self._table._moments[1:]
-        (_, second1, third1), (_, second0, third0) = self.treated._moments, self.control._moments
-        return self.mean(), second1 + second0, third1 - third0
+            return self._spline._moments._replace(mean=self.mean())
+        treated, control = self.treated._moments, self.control._moments
+        return Moments(self.mean(), treated.variance + control.variance, treated.third - control.third)
 
     def _sample(self, count: int, rng: np.random.Generator) -> Array:
         draws = np.empty((len(self), count))
         for rows in blocks(len(self), count):
-            first, second = rng.standard_normal((2, *draws[rows].shape))
-            coupled = self.rho * first + np.sqrt(1 - self.rho**2) * second
-            draws[rows] = self.treated[rows]._value(coupled) - self.control[rows]._value(first)
+            z0, independent = rng.standard_normal((2, *draws[rows].shape))
+            z1 = self.rho * z0 + self._conditional_sd * independent
+            draws[rows] = self.treated[rows]._from_normal_scores(z1) - self.control[rows]._from_normal_scores(z0)
         return draws
 
     def _atoms(self) -> Iterator[tuple[Array, Array]]:
-        return self._table._atoms()
+        return self._spline._atoms()
 
     def _evaluate(self, values: Array) -> tuple[Array, Array]:
+        # An infinite value is its own normal score, and has no density.
+        normal_scores = values.copy()
+        log_density = np.full(values.shape, -np.inf)
         finite = np.isfinite(values)
-        scores, log_density = values.copy(), np.full(values.shape, -np.inf)
-        scores[finite], log_density[finite] = self._integrate(np.nonzero(finite)[0], values[finite])
-        return scores, log_density
+        rows, _ = np.nonzero(finite)
+        normal_scores[finite], log_density[finite] = self._integrate(rows, values[finite])
+        return normal_scores, log_density
 
-    def _value(self, scores: Array) -> Array:
-        finite = np.isfinite(scores)
-        targets = np.where(finite, scores, 0)
-        spread1, spread0 = self.treated.std()[:, None], self.control.std()[:, None]
-        spread = np.sqrt(spread1**2 + spread0**2 - 2 * self.rho * spread1 * spread0)
-        values = invert(self._score, targets, self.mean()[:, None] + spread * targets, spread, tolerance=1e-3)
+    def _from_normal_scores(self, normal_scores: Array) -> Array:
+        finite = np.isfinite(normal_scores)
+        targets = np.where(finite, normal_scores, 0)
+        # The search starts from the answer for normal outcomes.
+        sd1, sd0 = self.treated.std()[:, None], self.control.std()[:, None]
+        sd = np.sqrt(sd1**2 + sd0**2 - 2 * self.rho * sd1 * sd0)
+        start = self.mean()[:, None] + sd * targets
+        values = invert(self._normal_scores_and_log_slopes, targets, start, sd, _QUANTILE_TOLERANCE)
         if finite.all():
             return values
-        ends = np.where(finite, np.inf, scores)
-        return np.where(finite, values, self.treated._value(ends) - self.control._value(-ends))
+        # Each end of the support is that end of the treated outcome's, less the other end of the control's.
+        infinite = np.where(finite, np.inf, normal_scores)
+        ends = self.treated._from_normal_scores(infinite) - self.control._from_normal_scores(-infinite)
+        return np.where(finite, values, ends)
 
     @cached_property
-    def _table(self) -> SplineDistribution:
-        scores = np.array([[-5.5, -4.0, -3.0, -1.5, 0.0, 1.5, 3.0, 4.0, 5.5]])
-        return SplineDistribution.trace(self._score, self._value(self._for_each_row(scores)))
+    def _spline(self) -> SplineDistribution:
+        """The same distribution as a table, for the answers that need very many points."""
+        knots = self._at_normal_scores(_SPLINE_NORMAL_SCORES)
+        return SplineDistribution.trace(self._normal_scores_and_log_slopes, knots)
 
     @cached_property
     def _arm_knots(self) -> tuple[Array, Array]:
         return self.treated._knots(), self.control._knots()
 
-    def _score(self, rows: Array, points: Array) -> tuple[Array, Array]:
-        scores, log_density = self._integrate(np.repeat(rows, points.shape[1]), points.ravel())
-        log_slope = log_density - normal_log_density(np.clip(scores, -LAST_SCORE, LAST_SCORE))
-        return scores.reshape(points.shape), log_slope.reshape(points.shape)
+    def _normal_scores_and_log_slopes(self, rows: Array, points: Array) -> tuple[Array, Array]:
+        """Give the normal score as an `Increasing` function. Its slope is p(d) / φ(z(d))."""
+        normal_scores, log_density = self._integrate(np.repeat(rows, points.shape[1]), points.ravel())
+        clipped = np.clip(normal_scores, -LARGEST_NORMAL_SCORE, LARGEST_NORMAL_SCORE)
+        log_slopes = log_density - normal_log_density(clipped)
+        return normal_scores.reshape(points.shape), log_slopes.reshape(points.shape)
 
     def _integrate(self, rows: Array, effects: Array) -> tuple[Array, Array]:
-        """The score and the log-density of each listed row at its effect."""
-        knots1, knots0 = self._arm_knots
-        slack = np.sqrt(1 - self.rho**2)
-        pieces = int(np.ceil(0.7 / slack))  # a tighter copula makes a sharper integrand
-        sides = np.where(effects > self.mean()[rows], -1.0, 1.0)  # sum the nearer tail, for precision
-        scores, log_density = np.empty((2, len(rows)))
-        for part in blocks(len(rows), 3 * pieces * (knots1.shape[1] + knots0.shape[1])):
-            index, effect, side = rows[part], effects[part, None], sides[part, None]
-            nodes, weights = gauss_legendre(np.sort(np.hstack([knots0[index], knots1[index] - effect])), pieces)
-            score0, log_density0 = self.control[index]._evaluate(nodes)
-            given, log_given = self.treated[index]._evaluate(nodes + effect)
-            if self.rho:
-                score1, score0 = np.clip(given, -1e6, 1e6), np.clip(score0, -LAST_SCORE, LAST_SCORE)
-                given = (score1 - self.rho * score0) / slack
-                log_given = log_given + (score1 * score1 - given * given) / 2 - np.log(slack)
-            mass = weights * np.exp(log_density0)
-            total = mass.sum(axis=1)
-            scores[part] = side[:, 0] * ndtri(np.minimum((mass * ndtr(side * given)).sum(axis=1) / total, 1))
-            joint = np.where(weights > 0, log_density0 + log_given, -np.inf)
-            peak = np.maximum(joint.max(axis=1), -1e300)
-            with np.errstate(divide="ignore"):
-                log_density[part] = peak + np.log((weights * np.exp(joint - peak[:, None])).sum(axis=1) / total)
-        return scores, log_density
+        """Give the normal score and the log-density of row ``rows[i]`` at ``effects[i]``. All have the shape (n,)."""
+        treated_knots, control_knots = self._arm_knots
+        pieces = math.ceil(_KNOT_SPACING / self._conditional_sd)  # a tighter copula makes a sharper integrand
+        node_count = QUADRATURE_ORDER * pieces * (treated_knots.shape[1] + control_knots.shape[1])
+        signs = np.where(effects > self.mean()[rows], -1.0, 1.0)  # the smaller tail is summed, for precision
+        normal_scores = np.empty(len(rows))
+        log_density = np.empty(len(rows))
+        for part in blocks(len(rows), node_count):
+            index = rows[part]
+            effect = effects[part, None]
+            knots = np.sort(np.hstack([control_knots[index], treated_knots[index] - effect]))
+            nodes, weights = gauss_legendre(knots, pieces)
+            z0, log_p0 = self.control[index]._evaluate(nodes)
+            z1, log_p1 = self.treated[index]._evaluate(nodes + effect)
+            u, log_p1_given_y0 = self._given_control(z1, log_p1, z0)
+
+            masses = weights * np.exp(log_p0)
+            total = masses.sum(axis=1)  # it would be 1, but for the rule's error, which dividing by it cancels
+            tail = (masses * ndtr(signs[part, None] * u)).sum(axis=1) / total
+            normal_scores[part] = signs[part] * ndtri(np.minimum(tail, 1))
+            log_density[part] = _log_integral(log_p0 + log_p1_given_y0, weights, total)
+        return normal_scores, log_density
+
+    def _given_control(self, z1: Array, log_p1: Array, z0: Array) -> tuple[Array, Array]:
+        """Condition the treated outcome's normal score and log-density on the control outcome's normal score."""
+        if not self.rho:
+            return z1, log_p1
+        z1 = np.clip(z1, -_NEARLY_INFINITE, _NEARLY_INFINITE)
+        z0 = np.clip(z0, -LARGEST_NORMAL_SCORE, LARGEST_NORMAL_SCORE)
+        u = (z1 - self.rho * z0) / self._conditional_sd
+        return u, log_p1 + (z1 * z1 - u * u) / 2 - np.log(self._conditional_sd)
+
+
+def _log_integral(log_integrand: Array, weights: Array, total: Array) -> Array:
+    """Give log(sum(weights * exp(log_integrand)) / total) for each row, without underflow."""
+    log_integrand = np.where(weights > 0, log_integrand, -np.inf)
+    peak = np.maximum(log_integrand.max(axis=1), LOWEST_LOG)
+    with np.errstate(divide="ignore"):
+        return peak + np.log((weights * np.exp(log_integrand - peak[:, None])).sum(axis=1) / total)

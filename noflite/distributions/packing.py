@@ -22,17 +22,36 @@ _KINDS: dict[str, type[Distribution]] = {
     for kind in (
         Difference,
         Discrete,
+        EmpiricalDistribution,
         Exponential,
-        SplineDistribution,
         Normal,
         NormalMixture,
-        EmpiricalDistribution,
+        SplineDistribution,
         Truncated,
     )
 }
 
 
 def pack(distribution: Distribution, prefix: str = "") -> dict[str, Array]:
+    """Turn a distribution into named arrays, as `numpy.savez` takes them.
+
+    Parameters
+    ----------
+    distribution : Distribution
+    prefix : str
+        Starts every name, so that several distributions can share a file.
+
+    Returns
+    -------
+    dict of str to ndarray
+        The name of its class under ``kind``, and each field but ``rng`` under its own. A field that is itself a
+        distribution gives names such as ``control.kind``.
+
+    Raises
+    ------
+    Unsupported
+        If its class isn't listed in this module.
+    """
     kind = type(distribution).__name__
     if _KINDS.get(kind) is not type(distribution):
         raise Unsupported(f"A {kind} can't be stored. The distributions that can: {', '.join(_KINDS)}.")
@@ -47,6 +66,7 @@ def pack(distribution: Distribution, prefix: str = "") -> dict[str, Array]:
 
 
 def unpack(arrays: Mapping[str, Array], prefix: str = "") -> Distribution:
+    """Rebuild the distribution that `pack` turned into `arrays` under the same `prefix`."""
     kind = _KINDS[str(arrays[f"{prefix}kind"])]
     parts: dict[str, Any] = {}
     for part in fields(kind):

@@ -1,5 +1,7 @@
 """Outcomes as a normal posterior over the two means, plus independent noise."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,27 +10,55 @@ from noflite.arrays import Array
 from noflite.distributions.analytic import Normal
 from noflite.distributions.difference import check_rho
 
+_CONTRAST = (-1, 1)  # treated minus control
+_LEAST_VARIANCE = 1e-12  # of an effect, as a share of the noise's
+
 
 @dataclass(frozen=True)
 class NormalPosterior:
-    """`means` is (rows, 2), `covariances` (rows, 2, 2) and `noise`, the two variances, (2,). Control comes first."""
+    """What a Bayesian regression knows of each row's two potential outcomes. Control comes first on every axis of 2.
+
+    Parameters
+    ----------
+    means : ndarray of shape (rows, 2)
+        The posterior means of the two expected outcomes.
+    covariances : ndarray of shape (rows, 2, 2)
+        Their posterior covariances.
+    noise : ndarray of shape (2,)
+        The variance of each arm's outcome about its expectation.
+    """
 
     means: Array
     covariances: Array
     noise: Array
 
-    def rescaled(self, shift: float, scale: float) -> "NormalPosterior":
+    def rescaled(self, shift: float, scale: float) -> NormalPosterior:
+        """Give the posterior of shift + scale * Y, for both outcomes Y."""
         return NormalPosterior(shift + scale * self.means, scale**2 * self.covariances, scale**2 * self.noise)
 
     def outcomes(self) -> tuple[Normal, Normal]:
+        """Give the posterior predictive distributions of the control and the treated outcome."""
         scales = np.sqrt(np.maximum(self.covariances.diagonal(axis1=1, axis2=2), 0) + self.noise)
         return Normal(self.means[:, 0], scales[:, 0]), Normal(self.means[:, 1], scales[:, 1])
 
     def effect(self, rho: float) -> Normal:
-        """What is unknown about both means alike cancels. `rho` is the correlation of the two noises."""
+        """Give the posterior predictive distribution of the effect.
+
+        With C a row's covariance and v the noise, its variance is C00 + C11 - 2 C01 + v0 + v1 - 2 rho sqrt(v0 v1). So
+        uncertainty that the two means share cancels.
+
+        Parameters
+        ----------
+        rho : float
+            The correlation of the two arms' noise.
+
+        Returns
+        -------
+        Normal
+        """
         check_rho(rho)
         control, treated = self.outcomes()
-        unknown = np.einsum("a,nab,b->n", [-1, 1], self.covariances, [-1, 1])
-        variance = unknown + self.noise.sum() - 2 * rho * np.prod(np.sqrt(self.noise))
-        scale = np.sqrt(np.maximum(variance, 1e-12 * self.noise.sum()))
+        epistemic = np.einsum("a,nab,b->n", _CONTRAST, self.covariances, _CONTRAST)
+        variance = epistemic + self.noise.sum() - 2 * rho * np.prod(np.sqrt(self.noise))
+        scale = np.sqrt(np.maximum(variance, _LEAST_VARIANCE * self.noise.sum()))
         return Normal(treated.loc - control.loc, scale, treated=treated, control=control)
