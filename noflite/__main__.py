@@ -1,3 +1,6 @@
+"""Runs the command line as ``python -m noflite``."""
+
 from noflite.cli import main
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -2,11 +2,11 @@
 
 
 class NofliteError(Exception):
-    """The base of them all."""
+    """The base class of noflite's own errors."""
 
 
 class InputError(NofliteError, ValueError):
-    """Data or settings that can't be used."""
+    """The data or the settings can't be used."""
 
 
 class DataUnavailable(NofliteError):
@@ -22,4 +22,4 @@ class Diverged(NofliteError):
 
 
 class Unsupported(NofliteError, NotImplementedError):
-    """Something that this model or distribution can't give."""
+    """The model or the distribution can't give what was asked of it."""

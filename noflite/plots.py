@@ -1,5 +1,6 @@
-"""Plots of effect distributions: one person, several people, and everyone. Each draws on the given axes or on new ones."""
+"""Plots of the distributions of effects: for one person, for several people, and for everyone."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,14 +31,43 @@ STYLE: Any = {
 """The look of the figures in reports and pages."""
 
 _MOST_ROWS = 1000
+_LEAST_MASS = 1e-4  # a value with less probability isn't drawn
+_HEADROOM = 1.3  # leaves space for the legend above the highest point
+_DENSITY_BINS = 120
+_HISTOGRAM_BINS = 30  # for draws and binned values, which would look ragged in finer bins
+_LEAST_BIN_WIDTH = 1e-300
+# A density is drawn between these quantiles of every row, but for the few rows that reach farthest.
+_RANGE_LEVELS = ndtr(np.array([-2.8, 2.8]))
+_FARTHEST_ROWS = 0.05
 
 
 def plot_person(distribution: Distribution, row: int = 0, axes: Axes | None = None) -> Axes:
-    """One row's distribution, with its mean, its 90% interval and the chance that the effect is positive."""
-    one, axes = distribution[row], _axes(axes)
-    _draw(axes, one, shade=f"P(effect > 0) = {one.prob_positive()[0]:.2f}")
-    axes.axvline(one.mean()[0], color="black", linestyle="--", linewidth=1, label="mean")
-    axes.plot(one.interval(0.9), [0, 0], color="black", linewidth=4, clip_on=False, label="90% interval")
+    """Draw one row's distribution, with its mean, its 90% interval and the chance that the effect is positive.
+
+    Parameters
+    ----------
+    distribution : Distribution
+        The distribution of each row's effect, as a model's ``effect_distribution`` gives it.
+    row : int, default 0
+        The position of the row.
+    axes : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from noflite.distributions import Normal
+    >>> effect = Normal(loc=np.array([0.0, 2.0]), scale=np.ones(2))
+    >>> axes = plot_person(effect, row=1)
+    """
+    person = distribution[row]
+    axes = _labelled_axes(axes)
+    _draw(axes, person, shade_label=f"P(effect > 0) = {person.prob_positive()[0]:.2f}")
+    axes.axvline(person.mean()[0], color="black", linestyle="--", linewidth=1, label="mean")
+    axes.plot(person.interval(0.9), [0, 0], color="black", linewidth=4, clip_on=False, label="90% interval")
     axes.legend()
     return axes
 
@@ -45,24 +75,67 @@ def plot_person(distribution: Distribution, row: int = 0, axes: Axes | None = No
 def plot_people(
     distribution: Distribution, rows: Sequence[int], labels: Sequence[str] | None = None, axes: Axes | None = None
 ) -> Axes:
-    axes = _axes(axes)
-    for row, label in zip(rows, labels or [f"row {row}" for row in rows], strict=True):
+    """Draw the distributions of several rows together, one curve for each.
+
+    Parameters
+    ----------
+    distribution : Distribution
+        The distribution of each row's effect, as a model's ``effect_distribution`` gives it.
+    rows : sequence of int
+        The positions of the rows.
+    labels : sequence of str, optional
+        Their names in the legend. The default is their positions.
+    axes : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from noflite.distributions import Normal
+    >>> effect = Normal(loc=np.array([0.0, 2.0]), scale=np.ones(2))
+    >>> axes = plot_people(effect, rows=[0, 1], labels=["Ada", "Ben"])
+    """
+    axes = _labelled_axes(axes)
+    labels = labels or [f"row {row}" for row in rows]
+    for row, label in zip(rows, labels, strict=True):
         _draw(axes, distribution[row], label=label)
     axes.legend()
     return axes
 
 
 def plot_population(distribution: Distribution, axes: Axes | None = None) -> Axes:
-    """The distribution of the effect on a row picked at random, from up to 1,000 evenly spaced rows."""
-    some, axes = distribution[:: -(-len(distribution) // _MOST_ROWS)], _axes(axes)
-    _draw(axes, some, shade=f"share with a positive effect: {some.prob_positive().mean():.2f}")
+    """Draw the distribution of the effect on a row picked at random, and shade the share with a positive effect.
+
+    Parameters
+    ----------
+    distribution : Distribution
+        The distribution of each row's effect. Up to 1,000 evenly spaced rows of it are used.
+    axes : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from noflite.distributions import Normal
+    >>> effect = Normal(loc=np.array([0.0, 2.0]), scale=np.ones(2))
+    >>> axes = plot_population(effect)
+    """
+    some = distribution[:: math.ceil(len(distribution) / _MOST_ROWS)]
+    axes = _labelled_axes(axes)
+    _draw(axes, some, shade_label=f"share with a positive effect: {some.prob_positive().mean():.2f}")
     axes.legend()
     return axes
 
 
-def _axes(axes: Axes | None) -> Axes:
+def _labelled_axes(axes: Axes | None) -> Axes:
     if axes is None:
-        from matplotlib import pyplot
+        from matplotlib import pyplot  # only here, as it chooses a graphical back end
 
         figure: Figure = pyplot.figure(figsize=(5, 3), layout="constrained")
         axes = figure.add_subplot()
@@ -70,29 +143,43 @@ def _axes(axes: Axes | None) -> Axes:
     return axes
 
 
-def _draw(axes: Axes, distribution: Distribution, label: str | None = None, shade: str | None = None) -> None:
-    """The average of the rows' distributions: masses where it has few values, else a density."""
-    exact = isinstance(distribution, Discrete) and not distribution.binned
-    points, heights = _masses(distribution) if isinstance(distribution, Discrete) and exact else _density(distribution)
-    (line,) = axes.plot(points, heights, "o:" if exact else "-", label=label)
-    if shade and exact:
-        axes.vlines(points[points > 0], 0, heights[points > 0], line.get_color(), linewidth=8, alpha=0.3, label=shade)
-    elif shade:
-        axes.fill_between(points, heights, where=list(points > 0), alpha=0.3, linewidth=0, label=shade)
-    axes.set_ylabel("probability" if exact else "density")
-    axes.set_ylim(0, max(axes.get_ylim()[1], 1.3 * heights.max()))
+def _draw(axes: Axes, distribution: Distribution, label: str | None = None, shade_label: str | None = None) -> None:
+    """Draw the average of the rows' distributions. Given a `shade_label`, also shade the positive effects."""
+    if isinstance(distribution, Discrete) and not distribution.binned:
+        highest = _draw_masses(axes, distribution, label, shade_label)
+    else:
+        highest = _draw_density(axes, distribution, label, shade_label)
+    _, top = axes.get_ylim()
+    axes.set_ylim(0, max(top, _HEADROOM * highest))
 
 
-def _masses(distribution: Discrete) -> tuple[Array, Array]:
+def _draw_masses(axes: Axes, distribution: Discrete, label: str | None, shade_label: str | None) -> float:
+    """Draw the probability of each value, and give the greatest."""
     masses = np.diff(distribution.cumulative.mean(axis=0), prepend=0)
-    return distribution.support[masses > 1e-4], masses[masses > 1e-4]
+    shown = masses > _LEAST_MASS
+    values, masses = distribution.support[shown], masses[shown]
+    (line,) = axes.plot(values, masses, "o:", label=label)
+    if shade_label:
+        positive = values > 0
+        axes.vlines(values[positive], 0, masses[positive], line.get_color(), linewidth=8, alpha=0.3, label=shade_label)
+    axes.set_ylabel("probability")
+    return masses.max()
 
 
-def _density(distribution: Distribution) -> tuple[Array, Array]:
-    low, high = distribution.quantile(ndtr(np.array([-2.8, 2.8]))).T
-    edges = np.linspace(
-        np.quantile(low, 0.05), np.quantile(high, 0.95), 121 if isinstance(distribution, Continuous) else 31
-    )
-    return (edges[1:] + edges[:-1]) / 2, np.diff(distribution.cdf(edges[None]).mean(axis=0)) / np.diff(edges).clip(
-        1e-300
-    )
+def _draw_density(axes: Axes, distribution: Distribution, label: str | None, shade_label: str | None) -> float:
+    """Draw the density, and give its greatest value."""
+    values, density = _binned_density(distribution)
+    axes.plot(values, density, "-", label=label)
+    if shade_label:
+        axes.fill_between(values, density, where=list(values > 0), alpha=0.3, linewidth=0, label=shade_label)
+    axes.set_ylabel("density")
+    return density.max()
+
+
+def _binned_density(distribution: Distribution) -> tuple[Array, Array]:
+    """Give the middles of equal bins and the mean density in each. That needs only the CDF, so it works for draws."""
+    low, high = distribution.quantile(_RANGE_LEVELS).T
+    bins = _DENSITY_BINS if isinstance(distribution, Continuous) else _HISTOGRAM_BINS
+    edges = np.linspace(np.quantile(low, _FARTHEST_ROWS), np.quantile(high, 1 - _FARTHEST_ROWS), bins + 1)
+    masses = np.diff(distribution.cdf(edges[None]).mean(axis=0))
+    return (edges[1:] + edges[:-1]) / 2, masses / np.diff(edges).clip(_LEAST_BIN_WIDTH)

@@ -1,7 +1,16 @@
-"""The named metrics of one replication. Each is a mean over all of its test rows."""
+"""The metrics of individual effects, each of which scores all the test rows of one replication.
+
+In the formulas, for one test row:
+
+- X has the predicted distribution of the effect;
+- d = y1 - y0 is the realised effect, or individual treatment effect (ITE);
+- τ is the mean of the effect's true distribution, or conditional average treatment effect (CATE).
+
+A mean is over the test rows. The docstring of `noflite.metrics` says how to add a metric.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +22,14 @@ from noflite.errors import InputError, NofliteError
 from noflite.metrics import population, rows
 from noflite.metrics.rows import Interval
 
-_LEVEL = 0.9
+_INTERVAL_LEVEL = 0.9
+_TRUNCATION_METRICS = ("ll_kde", "published_ll", "sqrt_pehe", "published_sqrt_pehe", "iou", "published_iou")
+
 _CALIBRATION_BINS = 20
 _EXAMPLE_ROWS = 6
-_TRUNCATION_METRICS = ("ll_kde", "published_ll", "sqrt_pehe", "published_sqrt_pehe", "iou", "published_iou")
+_EXAMPLE_POINTS = 81
+_EXAMPLE_RANGE = 0.999  # the probability that an example's curve spans
+_EXAMPLE_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 class Unscorable(NofliteError):
@@ -25,79 +38,192 @@ class Unscorable(NofliteError):
 
 @dataclass(frozen=True)
 class Case:
-    """A prediction and what it is judged against. Whatever several metrics need is worked out once."""
+    """A prediction and what it is judged against. Whatever several metrics need is worked out once.
+
+    Attributes
+    ----------
+    distribution : Distribution
+        The predicted distribution of each test row's effect.
+    truth : Truth
+        The same rows' potential outcomes, and the true distributions of their effects.
+    protocol : Protocol
+        The data set's choices in scoring.
+    draw_count : int
+        The number of draws for each row, for the metrics that use draws.
+    seed : int
+        The seed of those draws.
+    """
 
     distribution: Distribution
     truth: Truth
     protocol: Protocol
-    count: int
+    draw_count: int
     seed: int
 
     @cached_property
     def draws(self) -> Array:
-        return np.sort(self.distribution.sample(self.count, self.seed))
+        """Draws from the prediction, of shape (rows, draw_count), sorted within each row."""
+        return np.sort(self.distribution.sample(self.draw_count, self.seed))
 
     @cached_property
     def interval(self) -> Interval:
-        return self.distribution.interval(_LEVEL)
+        """The central 90% interval of the prediction."""
+        return self.distribution.interval(_INTERVAL_LEVEL)
 
     @cached_property
     def true_interval(self) -> Interval:
-        return self.truth.law.interval(_LEVEL)
+        """The central 90% interval of the true distribution."""
+        return self.truth.law.interval(_INTERVAL_LEVEL)
+
+    @property
+    def cate_errors(self) -> Array:
+        """The predicted mean effect less the true one, E[X] - τ, of shape (rows,)."""
+        return self.distribution.mean() - self.truth.law.mean()
 
     @property
     def published_target(self) -> Array:
+        """What the NOFLITE paper compared each row's prediction with: d or τ, as the protocol says."""
         return self.truth.effect if self.protocol.published_on_realised else self.truth.law.mean()
 
 
-def _rms(errors: Array) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
+def ll_kde(case: Case) -> Array:
+    """Give the log-likelihood log p(d), where p is a Gaussian KDE of the draws. Higher is better."""
+    return rows.kde_log_density(case.draws, case.truth.effect)
 
 
-def _ll_exact(case: Case) -> Array | None:
-    if not isinstance(case.distribution, Continuous):
+def ll_exact(case: Case) -> Array | None:
+    """Give the log-likelihood log p(d), where p is the prediction's own density, if it has one. Higher is better.
+
+    Any truncation is undone first, since it would give some realised effects no density at all.
+    """
+    distribution = case.distribution
+    if not isinstance(distribution, Continuous):
         return None
-    whole = (
-        with_truncation(case.distribution, 0)
-        if isinstance(case.distribution.treated, Continuous)
-        else case.distribution
-    )
-    return whole.log_prob(case.truth.effect)
+    if isinstance(distribution.treated, Continuous):
+        distribution = with_truncation(distribution, 0)
+    return distribution.log_prob(case.truth.effect)
 
 
-def _decision_accuracy(case: Case) -> Array | None:
+def sqrt_pehe(case: Case) -> float:
+    """Give sqrt(mean((E[X] - τ)²)). Lower is better.
+
+    It is the root of the precision in estimation of heterogeneous effects (PEHE) of Hill (2011).
+    """
+    return _root_mean_square(case.cate_errors)
+
+
+def iou(case: Case) -> Array:
+    """Give |A ∩ B| / (|A| + |B| - |A ∩ B|) for the predicted and the true 90% interval, A and B. Higher is better."""
+    return rows.iou(case.interval, case.true_interval)
+
+
+def coverage(case: Case) -> Array:
+    """Tell whether low <= d <= high, for the predicted 90% interval. The mean should be 0.9."""
+    return rows.inside(case.interval, case.truth.effect)
+
+
+def width(case: Case) -> Array:
+    """Give high - low, for the predicted 90% interval. Lower is better only at the same coverage."""
+    low, high = case.interval
+    return high - low
+
+
+def crps(case: Case) -> Array:
+    """Give the continuous ranked probability score, E|X - d| - E|X - X'| / 2, from the draws. Lower is better."""
+    return rows.crps(case.draws, case.truth.effect)
+
+
+def ate_error(case: Case) -> float:
+    """Give the absolute error of the average treatment effect (ATE), |mean(E[X] - τ)|. Lower is better."""
+    return abs(float(np.mean(case.cate_errors)))
+
+
+def decision_accuracy(case: Case) -> Array | None:
+    """Tell whether the prediction and the truth agree on "treat if E[(effect - c)³] > 0". Higher is better.
+
+    c is the protocol's threshold. Without one, the metric doesn't apply.
+    """
     threshold = case.protocol.threshold
     if threshold is None:
         return None
-    return (case.distribution.third_moment(threshold) > 0) == (case.truth.law.third_moment(threshold) > 0)
+    treats = case.distribution.third_moment(threshold) > 0
+    should_treat = case.truth.law.third_moment(threshold) > 0
+    return treats == should_treat
 
 
-def _published_iou(case: Case) -> Array | None:
-    if case.protocol.published_on_realised:
+def published_ll(case: Case) -> Array | None:
+    """Give log p(target), where p is a Gaussian KDE of the draws, as the NOFLITE paper did. Higher is better.
+
+    Where the target is τ and not d, this rewards a distribution that is too narrow.
+    """
+    if not case.protocol.published:
         return None
-    low, high = np.quantile(case.draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=1)
-    half, mean = case.protocol.published_half_width, case.truth.law.mean()
-    return rows.iou((low, high), (mean - half, mean + half) if half else case.true_interval)
+    return rows.kde_log_density(case.draws, case.published_target)
+
+
+def published_sqrt_pehe(case: Case) -> float | None:
+    """Give sqrt(mean((the draws' average - target)²)), as the NOFLITE paper did. Lower is better.
+
+    Where the target is d and not τ, even the true distribution scores the standard deviation of the effect's noise.
+    """
+    if not case.protocol.published:
+        return None
+    return _root_mean_square(case.draws.mean(axis=1) - case.published_target)
+
+
+def published_iou(case: Case) -> Array | None:
+    """Give `iou` for the 90% interval of the draws, as the NOFLITE paper did. Higher is better.
+
+    Where the protocol has a half-width w, the "true" interval is τ ± w. Where the target is d, there is none.
+    """
+    if not case.protocol.published or case.protocol.published_on_realised:
+        return None
+    low, high = np.quantile(case.draws, [(1 - _INTERVAL_LEVEL) / 2, (1 + _INTERVAL_LEVEL) / 2], axis=1)
+    half_width = case.protocol.published_half_width
+    if not half_width:
+        return rows.iou((low, high), case.true_interval)
+    cate = case.truth.law.mean()
+    return rows.iou((low, high), (cate - half_width, cate + half_width))
+
+
+def _root_mean_square(errors: Array) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
 
 
 METRICS: dict[str, Callable[[Case], Array | float | None]] = {
-    "ll_kde": lambda case: rows.kde_log_density(case.draws, case.truth.effect),
-    "ll_exact": _ll_exact,
-    "sqrt_pehe": lambda case: _rms(case.distribution.mean() - case.truth.law.mean()),
-    "iou": lambda case: rows.iou(case.interval, case.true_interval),
-    "coverage": lambda case: rows.inside(case.interval, case.truth.effect),
-    "width": lambda case: case.interval[1] - case.interval[0],
-    "crps": lambda case: rows.crps(case.draws, case.truth.effect),
-    "ate_error": lambda case: abs(float(np.mean(case.distribution.mean() - case.truth.law.mean()))),
-    "decision_accuracy": _decision_accuracy,
-    "published_ll": lambda case: rows.kde_log_density(case.draws, case.published_target),
-    "published_sqrt_pehe": lambda case: _rms(case.draws.mean(axis=1) - case.published_target),
-    "published_iou": _published_iou,
+    "ll_kde": ll_kde,
+    "ll_exact": ll_exact,
+    "sqrt_pehe": sqrt_pehe,
+    "iou": iou,
+    "coverage": coverage,
+    "width": width,
+    "crps": crps,
+    "ate_error": ate_error,
+    "decision_accuracy": decision_accuracy,
+    "published_ll": published_ll,
+    "published_sqrt_pehe": published_sqrt_pehe,
+    "published_iou": published_iou,
 }
-"""Each gives a value a row, or one value, or None where it doesn't apply."""
+"""The metrics, by name. Each gives one value for each row, or a single value, or None where it doesn't apply."""
 
 
 def check_settings(names: Sequence[str], draws: int, truncations: Sequence[float]) -> None:
+    """Check the ``metrics`` section of a run's configuration.
+
+    Parameters
+    ----------
+    names : sequence of str
+        Metrics of individual effects or of populations.
+    draws : int
+        The number of draws for each row.
+    truncations : sequence of float
+        The tail probabilities for `truncation_curve`.
+
+    Raises
+    ------
+    InputError
+        If one of them can't be used.
+    """
     known = [*METRICS, *population.METRICS]
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"There is no metric named {unknown[0]!r}. The metrics are {', '.join(known)}.")
@@ -108,50 +234,119 @@ def check_settings(names: Sequence[str], draws: int, truncations: Sequence[float
 
 
 def score(case: Case, names: Sequence[str]) -> dict[str, float]:
-    own = (name for name in names if name in METRICS and (case.protocol.published or not name.startswith("published_")))
-    return means({name: METRICS[name](case) for name in own})
+    """Score a prediction of individual effects.
+
+    Parameters
+    ----------
+    case : Case
+    names : sequence of str
+        The metrics. Any that isn't in `METRICS`, such as one of populations, is skipped.
+
+    Returns
+    -------
+    dict of str to float
+        The score of each metric that applies.
+
+    Raises
+    ------
+    Unscorable
+        If any row's value isn't finite.
+
+    Examples
+    --------
+    >>> zeros = np.zeros(3)
+    >>> truth = Truth.with_unit_noise(y0=zeros, y1=zeros, mu0=zeros, mu1=zeros)
+    >>> score(Case(truth.law, truth, Protocol(), draw_count=500, seed=0), ["sqrt_pehe", "iou"])
+    {'sqrt_pehe': 0.0, 'iou': 1.0}
+    """
+    return means({name: METRICS[name](case) for name in names if name in METRICS})
 
 
 def means(found: Mapping[str, Array | float | None]) -> dict[str, float]:
-    """Of the metrics that apply."""
+    """Average each metric's values into its score.
+
+    Parameters
+    ----------
+    found : mapping
+        By the metric's name: one value for each row, or a single value, or None if it doesn't apply.
+
+    Returns
+    -------
+    dict of str to float
+        The score of each metric that applies.
+
+    Raises
+    ------
+    Unscorable
+        If any value isn't finite.
+    """
+    scores = {}
     for name, values in found.items():
-        if values is not None and not np.isfinite(values).all():
+        if values is None:
+            continue
+        if not np.isfinite(values).all():
             raise Unscorable(f"{name} isn't finite for {np.sum(~np.isfinite(values))} of {np.size(values)} values.")
-    return {name: float(np.mean(values)) for name, values in found.items() if values is not None}
+        scores[name] = float(np.mean(values))
+    return scores
 
 
 def truncation_curve(case: Case, names: Sequence[str], tails: Sequence[float]) -> dict[str, float]:
-    """The scores, named `metric@tail`, that the same fit gets when each arm loses that much of each tail."""
-    values: dict[str, float] = {}
+    """Score the same prediction again with its outcomes truncated, as `with_truncation` does it.
+
+    Parameters
+    ----------
+    case : Case
+    names : sequence of str
+        The metrics. Only the KDE log-likelihoods, the root PEHEs and the IoUs among them are scored.
+    tails : sequence of float
+        The probabilities to cut from each tail of each outcome.
+
+    Returns
+    -------
+    dict of str to float
+        The scores, under names such as ``ll_kde@0.01``.
+    """
+    chosen = [name for name in names if name in _TRUNCATION_METRICS]
+    scores = {}
     for tail in tails:
-        cut = Case(with_truncation(case.distribution, tail), case.truth, case.protocol, case.count, case.seed)
-        vars(cut)["true_interval"] = case.true_interval
-        found = score(cut, [name for name in names if name in _TRUNCATION_METRICS])
-        values |= {f"{name}@{tail:g}": value for name, value in found.items()}
-    return values
+        truncated = replace(case, distribution=with_truncation(case.distribution, tail))
+        vars(truncated)["true_interval"] = case.true_interval  # fills the cache, as the truth hasn't changed
+        for name, value in score(truncated, chosen).items():
+            scores[f"{name}@{tail:g}"] = value
+    return scores
 
 
 def calibration(case: Case) -> list[int]:
-    """How many realised effects fall in each twentieth of their predicted distribution."""
-    ranks = (case.draws < case.truth.effect[:, None]).mean(axis=1)
-    return np.histogram(ranks, _CALIBRATION_BINS, (0, 1))[0].tolist()
+    """Count the PIT values, P(X < d), in each of 20 equal bins. A calibrated prediction fills the bins evenly."""
+    pit_values = (case.draws < case.truth.effect[:, None]).mean(axis=1)
+    counts, _ = np.histogram(pit_values, _CALIBRATION_BINS, (0, 1))
+    return counts.tolist()
 
 
 def examples(case: Case) -> list[dict[str, object]]:
-    """The densities of the first few test rows, for figures."""
+    """Describe the predictions for the first few test rows, for figures.
+
+    Returns
+    -------
+    list of dict
+        For each row: its ``density`` at even steps over a ``range``, five ``quantiles``, its ``mean``, P(X > 0) as
+        ``p_positive``, and d as ``realised``. The list is empty if the prediction has no density.
+    """
     if not isinstance(case.distribution, Continuous):
         return []
     distribution = case.distribution[:_EXAMPLE_ROWS]
-    low, high = distribution.interval(0.999)
-    points = np.linspace(low, high, 81, axis=1)
-    quantiles, density = distribution.quantile([0.05, 0.25, 0.5, 0.75, 0.95]), np.exp(distribution.log_prob(points))
+    low, high = distribution.interval(_EXAMPLE_RANGE)
+    density = np.exp(distribution.log_prob(np.linspace(low, high, _EXAMPLE_POINTS, axis=1)))
+    quantiles = distribution.quantile(_EXAMPLE_LEVELS)
+    mean = distribution.mean()
+    prob_positive = distribution.prob_positive()
     return [
         {
             "range": [low[row], high[row]],
             "density": [float(f"{value:.4g}") for value in density[row]],
             "quantiles": quantiles[row].tolist(),
-            "mean": distribution.mean()[row],
-            "p_positive": distribution.prob_positive()[row],
+            "mean": mean[row],
+            "p_positive": prob_positive[row],
             "realised": case.truth.effect[row],
         }
         for row in range(len(distribution))
