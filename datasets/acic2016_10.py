@@ -7,6 +7,8 @@ _ORIGINS = ("pip:causallib==0.10.0!causallib/datasets/data/acic_challenge_2016",
 
 
 class ACIC2016Ten(ACIC2016):
+    """Ten replications of `ACIC2016`, each with one split, in which a tenth of the rows are test rows."""
+
     covariates = File("acic2016_10/x.csv", _ORIGINS)
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """ACIC 2018: 24 sets of the scaling track of Shimoni, Yanover, Karavani and Goldschmidt (2018)."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,14 @@ _COVARIATES = File("acic2018/x.csv", (_ORIGIN,))
 
 
 class ACIC2018(Dataset):
-    """In order of size, from 1,000 rows to 50,000. Each split holds out a fifth.
+    """Data of the 2018 Atlantic Causal Inference Conference's competition, in order of size: 1,000 to 50,000 rows.
 
-    Everyone in a set has the same effect, so it serves the distributions of populations alone.
+    Everyone in a replication has the same effect, so it serves the metrics of populations alone.
+
+    Parameters
+    ----------
+    splits : int, default 5
+        The number of random splits of each replication. Each holds out a fifth of the rows.
     """
 
     def __init__(self, splits: int = 5) -> None:
@@ -29,20 +35,25 @@ class ACIC2018(Dataset):
         return 24
 
     def fetch(self, replications: list[int], *, download: bool = True) -> dict[str, Source]:
-        return fetch_all([_COVARIATES, *(file for n in replications for file in _files(n))], download=download)
+        """Fetch the covariates, and the two outcome files of each replication."""
+        outcome_files = [file for replication in replications for file in _files(replication)]
+        return fetch_all([_COVARIATES, *outcome_files], download=download)
 
     def load(self, replication: int) -> Replication:
+        """Read a replication, in its first split."""
         return self.load_split(replication, 0)
 
     def load_split(self, replication: int, split: int) -> Replication:
-        factual, both = _files(replication)
-        with factual.reading() as path:
-            seen = _read(path)
-            x, t = self._x.loc[seen.index].to_numpy(float), seen["z"].to_numpy()
-        with both.reading() as path:
-            y0, y1 = np.asarray_chkfinite(_read(path).loc[seen.index, ["y0", "y1"]]).T
-            truth = Outcomes(np.where(t, y0, seen["y"]), np.where(t, seen["y"], y1))
-            return Replication.at_random(x, t, truth, len(t) // 5, [replication, split])
+        """Join a replication's files on their ids, and choose the test rows of this split."""
+        factual_file, potential_file = _files(replication)
+        with factual_file.reading() as path:
+            factual = _read(path)
+            x = self._x.loc[factual.index].to_numpy(float)
+            t = factual["z"].to_numpy()
+        with potential_file.reading() as path:
+            y0, y1 = np.asarray_chkfinite(_read(path).loc[factual.index, ["y0", "y1"]]).T
+            truth = Outcomes(y0=np.where(t, y0, factual["y"]), y1=np.where(t, factual["y"], y1))
+            return Replication.at_random(x, t, truth, test_rows=len(t) // 5, seed=[replication, split])
 
     @cached_property
     def _x(self) -> Any:
@@ -50,12 +61,13 @@ class ACIC2018(Dataset):
             return _read(path).astype(np.float32)
 
 
-def _read(path: object) -> Any:
+def _read(path: Path) -> Any:
     import pandas as pd
 
     return pd.read_csv(path, index_col="sample_id", dtype={"sample_id": str})
 
 
 def _files(replication: int) -> list[File]:
+    """Give a replication's files of factual and of potential outcomes, which checksums.csv lists in turn."""
     names = [name for name in checksums() if name.startswith("acic2018/scaling/")]
     return [File(name, (f"{_ORIGIN}/scaling",)) for name in names[2 * replication : 2 * replication + 2]]

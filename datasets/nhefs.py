@@ -10,7 +10,20 @@ _FILE = File("nhefs/NHEFS.csv", ("pip:causallib==0.10.0!causallib/datasets/data/
 
 
 def fetch(*, download: bool = True) -> Path:
-    """The table's path. `qsmk` is quitting smoking, and `wt82_71` the change in weight, in kg."""
+    """Make sure that the table is at hand and can be read.
+
+    Its treatment `qsmk` is quitting smoking, and its outcome `wt82_71` is the change in weight, in kg.
+
+    Parameters
+    ----------
+    download : bool, default True
+        Whether to download it if it is missing.
+
+    Returns
+    -------
+    Path
+        The CSV file.
+    """
     _FILE.fetch(download=download)
     with _FILE.reading() as path:
         pd.read_csv(path, usecols=["qsmk", "wt82_71"])

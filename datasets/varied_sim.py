@@ -11,57 +11,107 @@ from noflite.benchmark import Dataset, Replication, Truth
 from noflite.distributions import SplineDistribution, difference
 from noflite.errors import InputError
 
+_SEED = 404
 _TEST_ROWS = 500
-_SCORES = np.linspace(-6, 6, 97)
+_LEAST_ROWS = 100
+_CONTINUOUS = 6  # the first columns are all continuous, and every third of the rest is binary
+_LINEAR_COLUMNS = 8
+_HIDDEN_UNITS = 6
+_BASE_SD = 1.5
+_NOISE_SD = 0.7
+_NORMAL_SCORES = np.linspace(-6, 6, 97)  # where the noise's quantiles are tabulated
+
 _Surface = Callable[[Array, np.random.Generator], Array]
+"""Draws a random function of the covariates, and gives its value in each row."""
+
+
+def _four_continuous_columns(x: Array, rng: np.random.Generator) -> Array:
+    return x[:, rng.permutation(_CONTINUOUS)[:4]]
 
 
 def _linear(x: Array, rng: np.random.Generator) -> Array:
-    return x[:, :8] @ rng.standard_normal(min(8, x.shape[1]))
+    return x[:, :_LINEAR_COLUMNS] @ rng.standard_normal(min(_LINEAR_COLUMNS, x.shape[1]))
 
 
 def _smooth(x: Array, rng: np.random.Generator) -> Array:
-    a, b, c, d = x[:, rng.permutation(6)[:4]].T
+    a, b, c, d = _four_continuous_columns(x, rng).T
     return np.sin(rng.uniform(1, 2) * a) + 0.4 * b**2 + np.tanh(c + d) + 0.5 * d
 
 
 def _steps(x: Array, rng: np.random.Generator) -> Array:
-    a, b, c, d = (x[:, rng.permutation(6)[:4]] > rng.uniform(-0.6, 0.6, 4)).T
+    a, b, c, d = (_four_continuous_columns(x, rng) > rng.uniform(-0.6, 0.6, 4)).T
     return 1.0 * a + 2.0 * (b & c) - 1.0 * (a & d)
 
 
 def _products(x: Array, rng: np.random.Generator) -> Array:
-    a, b, c, d = x[:, rng.permutation(6)[:4]].T
+    a, b, c, d = _four_continuous_columns(x, rng).T
     return a * b + np.abs(c) + d * (a > 0)
 
 
 def _dense(x: Array, rng: np.random.Generator) -> Array:
-    return np.tanh(x @ rng.normal(0, 1.5 * x.shape[1] ** -0.5, (x.shape[1], 6))) @ rng.standard_normal(6)
+    columns = x.shape[1]
+    hidden = np.tanh(x @ rng.normal(0, 1.5 * columns**-0.5, (columns, _HIDDEN_UNITS)))
+    return hidden @ rng.standard_normal(_HIDDEN_UNITS)
 
 
-def _two_modes(scores: Array) -> Array:
+def _normal(normal_scores: Array) -> Array:
+    return normal_scores
+
+
+def _lognormal(normal_scores: Array) -> Array:
+    mean, sd = 1.377, 1.304  # of exp(0.8 Z)
+    return (np.exp(0.8 * normal_scores) - mean) / sd
+
+
+def _student_t(normal_scores: Array) -> Array:
+    """Student's t with 3 degrees of freedom, whose variance is 3."""
+    return special.stdtrit(3, special.ndtr(normal_scores)) / 3**0.5
+
+
+def _two_modes(normal_scores: Array) -> Array:
+    mode, sd = 0.95, 0.3  # of two normal components, one on each side of 0
     grid = np.linspace(-3, 3, 6001)
-    cdf = (special.ndtr((grid + 0.95) / 0.3) + special.ndtr((grid - 0.95) / 0.3)) / 2
-    return np.interp(special.ndtr(scores), cdf, grid)
+    cdf = (special.ndtr((grid + mode) / sd) + special.ndtr((grid - mode) / sd)) / 2
+    return np.interp(special.ndtr(normal_scores), cdf, grid)
 
 
 _NOISES: dict[str, Callable[[Array], Array]] = {
-    "normal": lambda scores: scores,
-    "skewed": lambda scores: (np.exp(0.8 * scores) - 1.377) / 1.304,
-    "heavy": lambda scores: special.stdtrit(3, special.ndtr(scores)) / 3**0.5,
+    "normal": _normal,
+    "skewed": _lognormal,
+    "heavy": _student_t,
     "bimodal": _two_modes,
 }
+"""Each gives the quantiles, at some normal scores, of noise whose mean is near 0 and standard deviation near 1."""
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """The design of one simulation.
+
+    Attributes
+    ----------
+    base : callable
+        Draws the mean of the control outcome, as a function of the covariates.
+    effect : callable or None
+        Draws the mean effect likewise. With None, that is 0 for everyone.
+    rows, columns : int
+        The size of the training table.
+    noise : {"normal", "skewed", "heavy", "bimodal"}
+        The shape of the noise.
+    uneven : float
+        The slope of the log of the noise's scale in the first covariate.
+    confounding : float
+        The standard deviation of the log-odds of treatment, which are correlated with the base.
+    treated_logit : float
+        The mean of those log-odds.
+    """
+
     base: _Surface
     effect: _Surface | None
     rows: int = 1000
     columns: int = 12
     noise: str = "normal"
     uneven: float = 0.0
-    """How much the noise's log scale varies with a covariate."""
     confounding: float = 1.0
     treated_logit: float = 0.0
 
@@ -83,39 +133,73 @@ SCENARIOS = {
 
 
 class VariedSim(Dataset):
-    """Replication r is scenario r % 12, with its own random coefficients. Noise has SD near 0.7, and the effect 1.
+    """The twelve `SCENARIOS` in turn: replication r is scenario r % 12, with its own random coefficients.
 
-    `rows` and `columns` replace every scenario's own size.
+    Over the rows, the mean effect has a mean and a standard deviation of 1. The noise's standard deviation is near 0.7.
+
+    Parameters
+    ----------
+    rows : int, optional
+        The number of training rows, at least 100, in place of each scenario's own. There are 500 test rows besides.
+    columns : int, optional
+        The number of covariates, at least 6, in place of each scenario's own.
+
+    Examples
+    --------
+    >>> VariedSim(rows=100).load(0).train.x.shape
+    (100, 12)
     """
 
     decimals = 5
 
     def __init__(self, rows: int | None = None, columns: int | None = None) -> None:
-        for size, least, name in ((rows, 100, "rows"), (columns, 6, "columns")):
-            if size is not None and not (isinstance(size, int) and size >= least):
-                raise InputError(f"varied_sim needs at least {least} {name}, not {size!r}.")
-        self.rows, self.columns = rows, columns
+        _check_size("rows", rows, _LEAST_ROWS)
+        _check_size("columns", columns, _CONTINUOUS)
+        self.rows = rows
+        self.columns = columns
 
     def __len__(self) -> int:
         return 10 * len(SCENARIOS)
 
     def load(self, replication: int) -> Replication:
+        """Simulate a replication."""
         scenario = list(SCENARIOS.values())[replication % len(SCENARIOS)]
         scenario = replace(scenario, rows=self.rows or scenario.rows, columns=self.columns or scenario.columns)
-        rng, rows = np.random.default_rng([404, replication]), scenario.rows + _TEST_ROWS
-        x = rng.standard_normal((rows, scenario.columns)) + 0.5 * rng.standard_normal((rows, 1))
-        x[:, 6::3] = x[:, 6::3] > 0.5
-        base = _standard(scenario.base(x, rng))
-        effect = 1 + _standard(scenario.effect(x, rng)) if scenario.effect else np.zeros(rows)
-        logit = scenario.treated_logit + scenario.confounding * _standard(base + _standard(_linear(x, rng)))
-        t = rng.random(rows) < special.expit(logit)
-        noise = 0.7 * np.exp(scenario.uneven * x[:, :1].clip(-2, 2)) * _NOISES[scenario.noise](_SCORES)
-        control, treated = (
-            SplineDistribution.through(mean[:, None] + noise, _SCORES) for mean in (1.5 * base, 1.5 * base + effect)
-        )
-        truth = Truth(control.sample(1, rng)[:, 0], treated.sample(1, rng)[:, 0], difference(treated, control))
-        return Replication.split(x, t, truth, np.arange(scenario.rows), np.arange(scenario.rows, rows))
+        return _simulate(scenario, np.random.default_rng([_SEED, replication]))
 
 
-def _standard(values: Array) -> Array:
+def _check_size(name: str, size: int | None, least: int) -> None:
+    if size is not None and not (isinstance(size, int) and size >= least):
+        raise InputError(f"varied_sim needs at least {least} {name}, not {size!r}.")
+
+
+def _simulate(scenario: Scenario, rng: np.random.Generator) -> Replication:
+    rows = scenario.rows + _TEST_ROWS
+    x = _covariates(rows, scenario.columns, rng)
+    base = _standardised(scenario.base(x, rng))
+    effect = 1 + _standardised(scenario.effect(x, rng)) if scenario.effect else np.zeros(rows)
+
+    confounder = _standardised(base + _standardised(_linear(x, rng)))
+    t = rng.random(rows) < special.expit(scenario.treated_logit + scenario.confounding * confounder)
+
+    mu0 = _BASE_SD * base
+    mu1 = mu0 + effect
+    noise_scale = _NOISE_SD * np.exp(scenario.uneven * x[:, :1].clip(-2, 2))
+    noise_quantiles = noise_scale * _NOISES[scenario.noise](_NORMAL_SCORES)
+    control = SplineDistribution.through(mu0[:, None] + noise_quantiles, _NORMAL_SCORES)
+    treated = SplineDistribution.through(mu1[:, None] + noise_quantiles, _NORMAL_SCORES)
+    y0 = control.sample(1, rng)[:, 0]
+    y1 = treated.sample(1, rng)[:, 0]
+    truth = Truth(y0, y1, difference(treated, control))
+    return Replication.split(x, t, truth, train=np.arange(scenario.rows), test=np.arange(scenario.rows, rows))
+
+
+def _covariates(rows: int, columns: int, rng: np.random.Generator) -> Array:
+    """Draw covariates that are correlated through one common factor."""
+    x = rng.standard_normal((rows, columns)) + 0.5 * rng.standard_normal((rows, 1))
+    x[:, _CONTINUOUS::3] = x[:, _CONTINUOUS::3] > 0.5
+    return x
+
+
+def _standardised(values: Array) -> Array:
     return (values - values.mean()) / values.std()

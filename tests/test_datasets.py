@@ -260,8 +260,8 @@ def test_simulations_are_fixed_and_follow_their_true_distributions(dataset, trai
     first, second = dataset().load(0), dataset().load(1)
     assert (first.train.x.shape, first.test_x.shape[0]) == (train, test)
     assert first.checksum() == dataset().load(0).checksum() != second.checksum()
-    ranks = np.concatenate([data.truth.law.cdf(data.truth.effect) for data in (first, second)])
-    assert stats.kstest(ranks, "uniform").pvalue > 1e-3
+    pit_values = np.concatenate([data.truth.law.cdf(data.truth.effect) for data in (first, second)])
+    assert stats.kstest(pit_values, "uniform").pvalue > 1e-3
 
 
 def test_the_data_command(capsys):
@@ -321,11 +321,11 @@ def test_tobacco_files():
 
 def test_hcmnist_on_small_digits():
     images, digits = sklearn.datasets.load_digits(return_X_y=True)
-    phi = hcmnist.places(images, digits)
+    phi = hcmnist.image_summary(images, digits)
     assert (np.abs(phi - (0.4 * digits - 1.8)) <= 0.2 + 1e-9).all()
     assert stats.spearmanr(phi[digits == 4], images[digits == 4].sum(axis=1)).statistic > 0.99
     data = hcmnist.simulate(images, digits, 0)
-    by_image = {row.tobytes(): place for row, place in zip(images, phi, strict=True)}
+    by_image = {row.tobytes(): summary for row, summary in zip(images, phi, strict=True)}
     phi, u = np.array([by_image[row[:-1].tobytes()] for row in data.train.x]), data.train.x[:, -1]
     assert_allclose(data.train_truth.effect, 2 * phi + 2 - 4 * np.sin(2 * phi), atol=1e-9)
     noise = data.train_truth.y1 - (phi + 1 - 2 * np.sin(2 * phi) - (4 * u - 2) * (1 + phi / 2))
