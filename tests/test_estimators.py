@@ -125,7 +125,7 @@ def test_a_bad_table_fails_alone(name, make_table):
         models[0].quantile_effect(0.5)
 
 
-@pytest.mark.parametrize(("name", "stage"), [("infs", "_target"), ("kde", "_smooth")])
+@pytest.mark.parametrize(("name", "stage"), [("infs", "_target_member"), ("kde", "_smooth")])
 def test_a_failed_second_stage_fails_alone(name, stage, make_table):
     models, table = [brief(name), brief(name)], make_table(50)
     setattr(models[0], stage, lambda *_: 1 / 0)
@@ -164,8 +164,7 @@ def test_fitting_keeps_the_callers_handling_of_denormals(flushing, make_table):
     [
         ("noflite", {"truncation": 0.2}),
         ("ccn", {"truncation": 0.2}),
-        ("cevae", {"draws": 3}),
-        ("auto", {"without": ["widening"]}),
+        ("cevae", {"draws": 3})
     ],
 )
 def test_the_population_follows_set_params(name, setting, make_table):
@@ -187,7 +186,7 @@ def test_a_loaded_model_refuses_a_population_of_other_settings(make_table):
         loaded.set_params(truncation=0.2).quantile_effect(0.9)
 
 
-@pytest.mark.parametrize(("name", "setting"), [("infs", {"target_bins": 3}), ("bart", {"per_arm": False})])
+@pytest.mark.parametrize(("name", "setting"), [("infs", {"target_bins": 3}), ("bart", {"per_arm": False}), ("auto", {"without": ["widening"]})])
 def test_a_setting_of_the_fit_waits_for_the_next_fit(name, setting, make_table):
     table = make_table(60)
     model = fit(brief(name), table)
@@ -242,7 +241,7 @@ def test_a_step_stays_on_its_device(name, make_table):
     stack = Stack([type(member)(**vars(member) | {"device": "meta"})])
     for stage in member.network.stages():
         for update in stage:
-            inputs = [*stack.state.values(), *stack._inputs(update, 0, 1, stack.rngs)[0]]
+            inputs = [*stack.state.values(), *stack._draw_calls(update, 0, 1, stack.rngs)[0]]
             stack._step(update, inputs)
             with Watch():
                 changed = stack._step(update, inputs)

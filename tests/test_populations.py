@@ -26,7 +26,7 @@ from noflite.errors import InputError, Unsupported
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.metrics.population import wasserstein
-from noflite.models.infs.correction import Histogram, inverse_weights
+from noflite.models.infs.correction import Histogram, correction_weights
 from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.target import TargetFlows
 from noflite.training.network import Member
@@ -80,8 +80,8 @@ def test_the_two_polynomial_distributions_are_told_apart():
 
 def test_the_defaults_do_not_overfit_a_small_wide_table(make_table):
     model, new = fit(INFs(target_steps=1), make_table(400, columns=25)), make_table(1000, seed=1, columns=25)
-    ranks = np.where(new.t, *(model.outcome_distribution(new.x, arm).cdf(new.y) for arm in (1, 0)))
-    assert np.mean(np.abs(ranks - 0.5) < 0.45) == pytest.approx(0.9, abs=0.07)
+    pit_values = np.where(new.t, *(model.outcome_distribution(new.x, arm).cdf(new.y) for arm in (1, 0)))
+    assert np.mean(np.abs(pit_values - 0.5) < 0.45) == pytest.approx(0.9, abs=0.07)
 
 
 def test_one_heavily_weighted_row_gets_no_spike():
@@ -119,8 +119,9 @@ def test_the_correction_rescues_a_wrong_outcome_model(make_table):
 
 
 def test_rows_unlikely_to_be_in_their_arm_give_no_correction():
-    found = inverse_weights(np.array([True, True, False, True]), np.array([0.25, 0.049, 0.5, 0.0]))
-    assert_allclose(found, [4, 0, 0, 0])
+    control, treated = correction_weights(np.array([True, True, False, True]), np.array([0.25, 0.049, 0.5, 0.0]))
+    assert_allclose(treated, [4, 0, 0, 0])
+    assert_allclose(control, [0, 0, 2, 0])
 
 
 def test_negative_masses_are_pooled_and_not_clipped():
@@ -213,7 +214,9 @@ def test_a_first_stage_is_trained_once_for_the_methods_that_share_it(monkeypatch
         Stack, "train", lambda self: trained.append(type(self.first.network).__name__) or original(self)
     )
     for name in ("infs", "cnf_ts", "cnf", "infs_uncorrected"):
-        steps = ["model.steps=5", *["model.target_steps=5"] * name.startswith("infs")]
+        steps = ["model.steps=5"]
+        if name.startswith("infs"):
+            steps.append("model.target_steps=5")
         (cell,) = run(compose(["dataset=polynomial", "replications=1", f"model={name}", *steps])).cells
         assert len(cell.values) == 8
     assert trained == ["NuisanceNetwork", "TargetFlows", "NuisanceNetwork", "TargetFlows"]

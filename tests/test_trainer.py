@@ -20,7 +20,7 @@ from noflite.harness.composing import compose
 from noflite.io.files import cache_folder
 from noflite.training import compiler, graphs, parallel, trainer
 from noflite.training.layers import linear, projected_noise
-from noflite.training.optimizers import Optimizer, clock
+from noflite.training.optimizers import Optimizer, schedule
 from noflite.training.stack import Stack, _changed_by
 from noflite.training.trainer import train
 
@@ -55,8 +55,8 @@ def test_stacked_steps_equal_an_ordinary_pytorch_loop(make_table):
         for name, copy, weight in plain_weights(plain):
             weight.copy_(alone._weights(alone.state)[name][0, copy])
         x, y, t = (torch.tensor(member.tables[name], dtype=torch.float32) for name in "xyt")
-        ((_, (calls,)),) = alone._blocks(member.network.stages()[0])
-        for _, rows, noise in calls:
+        (block,) = alone._blocks(member.network.stages()[0])
+        for _, rows, noise in block.calls[0]:
             rows = rows.flatten()
             plain.step(x[rows], y[rows] + 0.5 * noise.flatten(), t[rows] > 0, torch.tensor(member.settings["shares"]))
         for name, copy, weight in plain_weights(plain):
@@ -67,13 +67,13 @@ def test_optimizers_and_annealing_equal_pytorch():
     for rule, kind in (("rmsprop", torch.optim.RMSprop), ("adam", torch.optim.Adam), ("sgd", SGD)):
         ours, weight = Optimizer(rule, anneal=True), torch.ones(1, 5, dtype=torch.float64)
         theirs = kind([weight], lr=0.1)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(theirs, 20)
-        state = [weight.clone(), *(torch.zeros_like(weight) for _ in ours.slots[1:])]
-        for tick in torch.tensor(clock(np.arange(20), 20)):
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(theirs, 20)
+        state = [weight.clone(), *(torch.zeros_like(weight) for _ in ours.state_names[1:])]
+        for tick in torch.tensor(schedule(np.arange(20), 20)):
             weight.grad = torch.sin(weight * torch.arange(5) + tick[0])
-            state = ours.step(state, weight.grad, {"clock": tick, "lr": torch.tensor([0.1], dtype=torch.float64)})
+            state = ours.step(state, weight.grad, {"schedule": tick, "lr": torch.tensor([0.1], dtype=torch.float64)})
             theirs.step()
-            schedule.step()
+            scheduler.step()
         assert_allclose(state[0], weight, atol=1e-9)
 
 
@@ -196,13 +196,13 @@ def test_a_step_on_fixed_addresses_trains_as_the_plain_one_does(make_table, monk
     """All of the CUDA graph's path but the capture itself, with several updates that share their state."""
 
     def prepare(self, stage, number, index, example):
-        changed = [list(self.state).index(name) for name in _changed_by(stage[index])]
+        changed = self._positions(_changed_by(stage[index]))
         return graphs.graphed(partial(self._step, stage[index]), list(self.state.values()), example, changed)
 
     member = member_of(GANITE(steps=30, hidden=4, device="cpu"), make_table())
     (plain,) = Stack([member]).train()
     monkeypatch.setattr(graphs, "_capture", lambda work, warm_up: warm_up() and work)
-    monkeypatch.setattr(Stack, "_prepare", prepare)
+    monkeypatch.setattr(Stack, "_fastest_step", prepare)
     assert_same(Stack([member]).train()[0], plain, atol=0)
 
 

@@ -29,9 +29,9 @@ def fit_many(
     """
     for estimator in estimators:
         estimator.check_settings()
-    networks = [estimator for estimator in estimators if isinstance(estimator, NeuralEstimator)]
-    if networks:
-        return type(networks[0]).fit_stacked(networks, tables, cache)
+    neural = [estimator for estimator in estimators if isinstance(estimator, NeuralEstimator)]
+    if neural:
+        return type(neural[0]).fit_stacked(neural, tables, cache)
     errors: list[Exception | None] = [None] * len(estimators)
     for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
         with recording_error(errors, index):
@@ -41,4 +41,6 @@ def fit_many(
 
 def fits_at_once(estimator: Estimator, table: Observed, count: int) -> int:
     """Choose how many of `count` tables like this one to give to one call of `fit_many`."""
-    return estimator.stack_size(table, count) if isinstance(estimator, NeuralEstimator) else 1
+    if isinstance(estimator, NeuralEstimator):
+        return estimator.stack_size(table, count)
+    return 1

@@ -27,6 +27,7 @@ from noflite.io.files import atomically, cache_folder
 
 logger = logging.getLogger(__name__)
 Step = Callable[[list[Tensor]], list[Tensor]]
+"""One call of an update, as a pure function from tensors to tensors."""
 
 _OPTIONS = {
     "cpp.threads": 1,
@@ -34,17 +35,23 @@ _OPTIONS = {
     "memory_planning": True,
     "assert_indirect_indexing": False,
 }
-_failed: set[Path] = set()
+_failed: set[Path] = set()  # the steps that this process has given up on
 
 
 def can_compile() -> bool:
-    return shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")) is not None
+    """Tell whether the C++ compiler that PyTorch would call is installed."""
+    default = "clang++" if platform.system() == "Darwin" else "g++"
+    return shutil.which(os.environ.get("CXX", default)) is not None
 
 
 def code_of(structure: Any) -> list[str]:
-    """Of the trainer, of a dataclass, and of its fields, whose classes its own module may not import."""
-    parts = (structure, *(getattr(structure, part.name) for part in fields(structure)))
-    return [fingerprint.of_code(name) for name in ("noflite.training.stack", *(type(p).__module__ for p in parts))]
+    """Hash the code that a dataclass is trained with: the trainer's, its own class's, and that of its fields' classes.
+
+    The fields count separately because the dataclass's own module may not import their classes.
+    """
+    parts = [structure, *(getattr(structure, field.name) for field in fields(structure))]
+    modules = ["noflite.training.stack", *(type(part).__module__ for part in parts)]
+    return [fingerprint.of_code(module) for module in modules]
 
 
 def compiled(
@@ -59,7 +66,7 @@ def compiled(
     example : list of Tensor
         Inputs of the shapes to build for.
     tables : list of int
-        The places of the inputs that may have any number of rows, so that one build serves data of every length.
+        The positions of the inputs that may have any number of rows, so that one build serves data of every length.
     structure : dataclass
         Its repr, its class's code and `names` must tell this step from every other.
     names : sequence
@@ -70,10 +77,7 @@ def compiled(
     callable or None
         None if it can't be built or loaded. A warning then gives the cause.
     """
-    shapes = [(tuple(tensor.shape)[place in tables :], str(tensor.dtype)) for place, tensor in enumerate(example)]
-    machine = [torch.__version__, platform.system(), dict(torch.cpu.get_capabilities())]
-    key = fingerprint.of_values(repr(structure), names, code_of(structure), shapes, machine)
-    path = cache_folder() / f"{key}.pt2"
+    path = _cache_path(example, tables, structure, names)
     if path in _failed:
         return None
     try:
@@ -91,8 +95,19 @@ def compiled(
         return None
 
 
+def _cache_path(example: list[Tensor], tables: list[int], structure: object, names: Sequence[object]) -> Path:
+    """Name a step's file by all that its native code depends on."""
+    shapes = []
+    for position, tensor in enumerate(example):
+        fixed_axes = tensor.shape[1:] if position in tables else tensor.shape
+        shapes.append((tuple(fixed_axes), str(tensor.dtype)))
+    machine = [torch.__version__, platform.system(), dict(torch.cpu.get_capabilities())]
+    key = fingerprint.of_values(repr(structure), names, code_of(structure), shapes, machine)
+    return cache_folder() / f"{key}.pt2"
+
+
 def _is_intact(path: Path) -> bool:
-    """Whether the file matches the checksum beside it. Damaged native code could crash the process that loads it."""
+    """Check the file against the checksum beside it. Damaged native code could crash the process that loads it."""
     try:
         return path.with_suffix(".sha256").read_bytes() == _checksum(path)
     except FileNotFoundError:
@@ -104,7 +119,10 @@ def _checksum(path: Path) -> bytes:
 
 
 def _build_once(build: Callable[[Path], None], path: Path, name: str) -> bool:
-    """With the lock held: False if another worker of this program has already failed. A later program tries again."""
+    """Build a step unless another worker just has. The caller holds the lock.
+
+    This gives False if another worker of this program has already failed. A later program tries again.
+    """
     if _is_intact(path):
         return True
     attempt = path.with_suffix(".failed")
@@ -131,8 +149,8 @@ def _build(step: Step, example: list[Tensor], tables: list[int], path: Path) -> 
     logging.getLogger("torch._inductor").setLevel(logging.ERROR)
     inputs = tuple(tensor.clone() for tensor in example)
     lengths: Any = torch.export.ShapesCollection()
-    for place in tables:
-        lengths[inputs[place]] = {0: torch.export.Dim.DYNAMIC}
+    for position in tables:
+        lengths[inputs[position]] = {0: torch.export.Dim.DYNAMIC}
     with warnings.catch_warnings(action="ignore"), atomically(path) as draft:
         graph = make_fx(lambda *tensors: step(list(tensors)))(*inputs)
         with torch.no_grad():

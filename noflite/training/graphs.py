@@ -11,8 +11,26 @@ _WARM_UPS = 3
 
 
 def graphed(step: Step, state: list[Tensor], example: list[Tensor], changed: list[int]) -> Step:
-    """A graph reads and writes fixed addresses, so this step updates `state` in place, at the `changed` places."""
-    draws, results = [tensor.clone() for tensor in example], [state[place] for place in changed]
+    """Record a step as a CUDA graph.
+
+    Parameters
+    ----------
+    step : callable
+        A pure function from `state` and a call's own inputs to the new values of part of the state.
+    state : list of Tensor
+        A graph reads and writes fixed addresses, so these very tensors are updated in place.
+    example : list of Tensor
+        One call's own inputs.
+    changed : list of int
+        The positions in `state` of what `step` gives.
+
+    Returns
+    -------
+    callable
+        It is called as `step` is.
+    """
+    draws = [tensor.clone() for tensor in example]
+    results = [state[position] for position in changed]
 
     def in_place() -> None:
         for target, tensor in zip(results, step(state + draws), strict=True):
@@ -30,7 +48,7 @@ def graphed(step: Step, state: list[Tensor], example: list[Tensor], changed: lis
 
 
 def _capture(work: Callable[[], None], warm_up: Callable[[], object]) -> Callable[[], None]:
-    """Capturing runs nothing. Libraries must first have made their handles, on a side stream."""
+    """Record `work` without running it. Libraries must first have made their handles, so warm up on a side stream."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):

@@ -11,7 +11,9 @@ from noflite.data.observed import dense
 from noflite.training.layers import Tensors
 
 Forward = Callable[[Tensors, Tensor], Tensor]
-"""Takes weights and covariates of shape (1, 1, columns, rows), and gives a tensor with the rows on its first axis."""
+"""It takes weights and covariates of shape (1, 1, columns, rows), and gives a tensor whose first axis is the rows."""
+
+ROWS_AT_ONCE = 1024
 
 
 def evaluate(
@@ -19,12 +21,34 @@ def evaluate(
     weights: Mapping[str, Array],
     x: Matrix,
     prepare: Callable[[Matrix], Matrix] = dense,
-    rows: int = 1024,
+    rows: int = ROWS_AT_ONCE,
     dtype: type = np.float64,
 ) -> Array:
-    """One member's weights, as a stack of one, on so many rows at a time. It runs on the CPU, wherever they trained."""
+    """Run one member's weights on new rows, as a stack of one. It runs on the CPU, wherever they were trained.
+
+    Parameters
+    ----------
+    network : callable
+        The function to run, a `Forward`.
+    weights : mapping of str to ndarray
+        As `train` gave them.
+    x : ndarray or sparse array of shape (rows, columns)
+    prepare : callable, optional
+        It is applied to each block of rows first, for instance to standardise it.
+    rows : int, default=1024
+        The number of rows in a block, which bounds the memory.
+    dtype : type, default=numpy.float64
+        The precision to compute in.
+
+    Returns
+    -------
+    ndarray of shape (rows, ...)
+    """
     stacked = {name: torch.from_numpy(weight[None].astype(dtype)) for name, weight in weights.items()}
-    blocks = (dense(prepare(x[start : start + rows])) for start in range(0, x.shape[0], rows))
-    inputs = (torch.from_numpy(block.astype(dtype)).T[None, None] for block in blocks)
+    outputs = []
     with torch.autocast("cpu", enabled=False):
-        return np.concatenate([network(stacked, block).numpy() for block in inputs])
+        for start in range(0, x.shape[0], rows):
+            block = dense(prepare(x[start : start + rows]))
+            inputs = torch.from_numpy(block.astype(dtype)).T[None, None]
+            outputs.append(network(stacked, inputs).numpy())
+    return np.concatenate(outputs)

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import psutil
 
+_SECONDS_BETWEEN_CHECKS = 0.2
+
 
 class Lifetime:
-    """Ties workers to the process that makes this object.
+    """A tie between workers and the process that makes this object.
 
     Parameters
     ----------
@@ -28,7 +30,7 @@ class Lifetime:
 
     @contextmanager
     def starting(self) -> Iterator[None]:
-        """In the parent: hold back its handled signals, so that none reaches a worker before `begin` has run."""
+        """Hold back the parent's handled signals while it starts a worker, so that none arrives before `begin`."""
         if sys.platform == "win32":
             yield
             return
@@ -39,7 +41,7 @@ class Lifetime:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def begin(self) -> None:
-        """In a worker: ignore the signals that the parent handles, and end when the parent does.
+        """Make this worker ignore the signals that its parent handles, and end when the parent does.
 
         A terminal or a scheduler signals every process of a job. If the workers died of that, the parent would report
         a failure before it could act on the signal itself.
@@ -56,5 +58,5 @@ class Lifetime:
         while os.getppid() == self.parent and psutil.pid_exists(self.parent):
             if self.stop_file and self.stop_file.exists():
                 break
-            time.sleep(0.2)
+            time.sleep(_SECONDS_BETWEEN_CHECKS)
         os._exit(1)

@@ -40,7 +40,9 @@ def cores(n_jobs: int | None = None) -> int:
     if multiprocessing.parent_process():
         return 1
     n_jobs = -1 if n_jobs is None else int(n_jobs)
-    return n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
+    if n_jobs > 0:
+        return n_jobs
+    return max(cpu_count() + 1 + n_jobs, 1)
 
 
 def advance(done: float) -> None:
@@ -70,7 +72,8 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item], label: str
     """
     workers = min(workers, len(items))
     outer = _listener.get()  # inside another task, this work is part of that task's progress
-    with nullcontext(outer) if outer else progress(label) as show, one_thread():
+    display = nullcontext(outer) if outer else progress(label)
+    with display as show, one_thread():
         if workers > 1:
             return in_processes(partial(_task, function), items, show, workers, fork=_can_fork())
         return _in_turn(function, items, show)
@@ -84,6 +87,7 @@ def _in_turn(function: Callable[[Item], Result], items: Sequence[Item], show: Li
 
 
 def _task(function: Callable[[Item], Result], item: Item, listener: Listener) -> Result:
+    """Apply the function to one item, with `advance` reporting to the listener."""
     token = _listener.set(listener)
     try:
         result = function(item)
@@ -94,14 +98,15 @@ def _task(function: Callable[[Item], Result], item: Item, listener: Listener) ->
 
 
 def _can_fork() -> bool:
-    """Forking saves each worker two seconds of imports, but is unsafe off Linux or once a GPU is in use."""
+    """Tell whether forking is safe. It saves each worker its imports, but needs Linux and a GPU that isn't in use."""
     return sys.platform == "linux" and not torch.cuda.is_initialized() and not _has_autograd_threads()
 
 
 def _has_autograd_threads() -> bool:
-    """At its first gradient, even on the CPU, PyTorch starts a thread for each GPU that it sees.
+    """Tell whether PyTorch has started its autograd threads, for which it has no call of its own.
 
-    From then on it refuses to take gradients in a forked child. It has no call that tells whether that has happened.
+    At its first gradient, even on the CPU, it starts one for each GPU that it sees. From then on it refuses to take
+    gradients in a forked child.
     """
     for thread in Path("/proc/self/task").glob("*"):
         with suppress(OSError):  # the thread has ended

@@ -13,7 +13,18 @@ _LOG_SECONDS = 30.0
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the share of the work done."""
+    """Show the progress of some work on standard error.
+
+    Parameters
+    ----------
+    label : str
+        The name of the work.
+
+    Yields
+    ------
+    callable
+        Call it with the share of the work that is done, from 0 to 1.
+    """
     console = Console(stderr=True)
     if console.is_terminal or console.is_jupyter:
         columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())

@@ -24,7 +24,7 @@ def path_of(member: Member, folder: Path | None) -> Path | None:
 
 
 def recall(path: Path | None) -> Weights | None:
-    """None if they are missing or damaged: they can always be trained again."""
+    """Read cached weights. Give None if they are missing or damaged, since they can always be trained again."""
     try:
         return load_file(path) if path else None
     except (OSError, SafetensorError):
@@ -32,5 +32,6 @@ def recall(path: Path | None) -> Weights | None:
 
 
 def keep(path: Path, weights: Weights) -> None:
+    """Write weights to the cache, so that no other process sees a partial file."""
     with atomically(path) as draft:
         draft.write_bytes(save(weights))

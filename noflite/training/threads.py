@@ -40,8 +40,9 @@ def _thread_pools(imported_modules: int) -> ThreadpoolController:
 
 
 def _limit_forked_child() -> None:
-    """GNU OpenMP's threads don't survive a fork, and a child that hands them work waits for them for ever.
+    """Keep a forked child to one thread.
 
+    GNU OpenMP's threads don't survive a fork, and a child that hands them work waits for them for ever.
     This covers what `one_thread` can't: models that use threads, and distributions, which are evaluated on demand.
     """
     torch.set_num_threads(1)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from itertools import chain
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +20,24 @@ _STEPS_WORTH_COMPILING = 1000
 # Weights times batch rows in one call. A compiled call has little overhead, so its stack can stay in the cache.
 _COMPILED_WORK = 5_000_000
 _EAGER_WORK = 25_000_000
-_MEMORY_PER_PROCESS = 1 << 30
+_COMPILED_STACK_SIZES = (10, 5, 2, 1)  # each size needs a build of its own
+_MEMORY_PER_PROCESS = 2**30
 _MOST_ON_A_GPU = 32  # a job is stored after each stack, so this is the most that an interruption loses
+
+# A rough account of the memory that training one member takes.
+_BYTES_A_NUMBER = 4
+_COPIES_OF_WEIGHTS = 8
+_COPIES_OF_ACTIVATIONS = 4
+_OVERHEAD_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class _StackPlan:
+    """The members of one stack, their indices among all the members, and the size that a compiled stack must have."""
+
+    members: list[Member]
+    indices: list[int]
+    size: int
 
 
 def resolve_device(device: str) -> str:
@@ -91,27 +106,23 @@ def train(
     members = [replace(member, compile=_compiles(member)) for member in members]
     paths = [sharing.path_of(member, cache) for member in members]
     results: dict[int, Weights | Diverged] = {}
-    kinds: dict[Hashable, list[int]] = {}
+    untrained = {}
     for index, member in enumerate(members):
-        if kept := sharing.recall(paths[index]):
-            results[index] = kept
+        if cached := sharing.recall(paths[index]):
+            results[index] = cached
         else:
-            kinds.setdefault(member.kind, []).append(index)
-    stacks, work = [], []
-    for indices in kinds.values():
-        largest = max((members[index] for index in indices), key=lambda one: sum(one.arm_sizes))
-        size = stack_size(largest, len(indices), n_jobs)
-        for start in range(0, len(indices), size):
-            stacks.append(indices[start : start + size])
-            work.append(([members[index] for index in stacks[-1]], size))
+            untrained[index] = member
+
+    plans = _plan_stacks(untrained, n_jobs)
     workers = min((workers_on(member.device, n_jobs) for member in members), default=1)
-    trained = spread(_train, work, "Training", workers=workers)
-    for index, (weights, own) in zip(chain(*stacks), chain(*trained), strict=True):
-        results[index] = weights
-        if curves is not None:
-            curves[index] += own
-        if (path := paths[index]) and not isinstance(weights, Diverged):
-            sharing.keep(path, weights)
+    for plan, trained in zip(plans, spread(_train_stack, plans, "Training", workers=workers), strict=True):
+        for index, (weights, own_curves) in zip(plan.indices, trained, strict=True):
+            results[index] = weights
+            if curves is not None:
+                curves[index].extend(own_curves)
+            path = paths[index]
+            if path is not None and not isinstance(weights, Diverged):
+                sharing.keep(path, weights)
     return [results[index] for index in range(len(members))]
 
 
@@ -141,37 +152,64 @@ def stack_size(member: Member, count: int, n_jobs: int | None = None) -> int:
     int
         A compiled stack always has the same size, so one build serves any count.
     """
-    layout = member.network.layout().values()
-    weights = sum(math.prod(weight.shape) for weight in layout)
-    activations = member.network.batch_size * sum(weight.shape[-1] + weight.shape[-2] for weight in layout)
-    tables = sum(np.size(part) for part in (*member.tables.values(), *member.settings.values()))
-    bytes_each = 4 * (8 * weights + 4 * activations + tables) + (1 << 20)
-    work = weights * member.network.batch_size
-    if member.device == "cuda":
-        memory = min(_MEMORY_PER_PROCESS, psutil.virtual_memory().total // 8, torch.cuda.mem_get_info()[0] // 2)
-        most = min(memory // bytes_each, _MOST_ON_A_GPU)
-    else:
-        memory = min(_MEMORY_PER_PROCESS, psutil.virtual_memory().total // (4 * psutil.cpu_count()))
-        most = min(memory // bytes_each, (_COMPILED_WORK if _compiles(member) else _EAGER_WORK) // work)
+    most = max(_largest_stack(member), 1)
     if _compiles(member):
-        return next(size for size in (10, 5, 2, 1) if size <= max(most, 1))
+        return next(size for size in _COMPILED_STACK_SIZES if size <= most)
+    # Take as few rounds as possible, and give every worker an equal stack in each.
     workers = workers_on(member.device, n_jobs)
-    return math.ceil(count / (workers * math.ceil(count / (workers * max(most, 1)))))
+    rounds = math.ceil(count / (workers * most))
+    return math.ceil(count / (workers * rounds))
+
+
+def _largest_stack(member: Member) -> int:
+    """Count the members like this one that fit in a process's memory and, on the CPU, in its cache."""
+    layout = member.network.layout().values()
+    weights = sum(weight.size for weight in layout)
+    activations = member.network.batch_size * sum(weight.shape[-1] + weight.shape[-2] for weight in layout)
+    data = sum(np.size(part) for part in (*member.tables.values(), *member.settings.values()))
+    numbers = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * activations + data
+    bytes_each = _BYTES_A_NUMBER * numbers + _OVERHEAD_BYTES
+
+    host_memory = psutil.virtual_memory().total
+    if member.device == "cuda":
+        free_on_gpu = torch.cuda.mem_get_info()[0]
+        memory = min(_MEMORY_PER_PROCESS, host_memory // 8, free_on_gpu // 2)
+        return min(memory // bytes_each, _MOST_ON_A_GPU)
+    memory = min(_MEMORY_PER_PROCESS, host_memory // (4 * psutil.cpu_count()))  # a quarter of it, over all the cores
+    most_work = _COMPILED_WORK if _compiles(member) else _EAGER_WORK
+    return min(memory // bytes_each, most_work // (weights * member.network.batch_size))
 
 
 def _compiles(member: Member) -> bool:
     return member.compile and member.device == "cpu" and member.steps >= _STEPS_WORTH_COMPILING and can_compile()
 
 
-def _train(work: tuple[list[Member], int]) -> list[tuple[Weights | Diverged, list[LossCurve]]]:
-    members, size = work
-    stack = _compiled_stack(members, size) if members[0].compile else None
+def _plan_stacks(members: dict[int, Member], n_jobs: int | None) -> list[_StackPlan]:
+    """Sort members, given by index, into kinds, and cut each kind into stacks."""
+    kinds: dict[Hashable, list[int]] = {}
+    for index, member in members.items():
+        kinds.setdefault(member.kind, []).append(index)
+    plans = []
+    for indices in kinds.values():
+        largest = max((members[index] for index in indices), key=lambda member: member.rows)
+        size = stack_size(largest, len(indices), n_jobs)
+        for start in range(0, len(indices), size):
+            chosen = indices[start : start + size]
+            plans.append(_StackPlan([members[index] for index in chosen], chosen, size))
+    return plans
+
+
+def _train_stack(plan: _StackPlan) -> list[tuple[Weights | Diverged, list[LossCurve]]]:
+    """Give each planned member's result and loss curves."""
+    stack = _compiled_stack(plan) if plan.members[0].compile else None
     if stack is None:
-        stack = Stack(members)
-    return list(zip(stack.train(), stack.curves, strict=True))[: len(members)]
+        stack = Stack(plan.members)
+    results = list(zip(stack.train(), stack.curves, strict=True))
+    return results[: len(plan.members)]  # without the padding
 
 
-def _compiled_stack(members: list[Member], size: int) -> Stack | None:
-    """Padded to the size that is built, by repeating the last member. None if it can't be compiled."""
-    stack = Stack(members + [members[-1]] * (size - len(members)))
+def _compiled_stack(plan: _StackPlan) -> Stack | None:
+    """Pad a stack to the size that is built, by repeating its last member. Give None if it can't be compiled."""
+    padding = [plan.members[-1]] * (plan.size - len(plan.members))
+    stack = Stack(plan.members + padding)
     return stack if stack.compile() else None

@@ -23,17 +23,19 @@ from noflite.errors import NofliteError
 from noflite.training.lifetime import Lifetime
 
 Listener = Callable[[float], None]
-"""Is told the share of the work that is done."""
+"""A function that is told the share of the work that is done."""
 Task = Callable[[Any, Listener], Any]
+"""A function that gives the result for one item, and reports its progress to the listener."""
 Slot = Callable[[int, Any], Future[Any]]
-"""Starts the task on an item, given its index. A slot takes one item at a time."""
+"""A function that starts the task on an item, given its index. A slot takes one item at a time."""
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_SECONDS_BETWEEN_REFRESHES = 0.2
 _inherited_task: Task
 _idle: defaultdict[int, list["_Worker"]] = defaultdict(list)
-"""By the id of the process that started them, since a forked child can't use its parent's."""
+"""The idle workers, by the id of the process that started them, since a forked child can't use its parent's."""
 
 
 def in_processes(task: Task, items: Sequence[Any], show: Listener, workers: int, *, fork: bool) -> list[Any]:
@@ -58,16 +60,17 @@ def in_processes(task: Task, items: Sequence[Any], show: Listener, workers: int,
         The results, in the order of the items.
     """
     with tempfile.TemporaryDirectory() as folder:
-        board = Path(folder) / "progress"  # one number an item, shared through the file
-        np.zeros(len(items)).tofile(board)
+        progress_file = Path(folder) / "progress"  # one number an item, shared through the file
+        np.zeros(len(items)).tofile(progress_file)
         try:
-            with (_forked if fork else _reused)(task, board, workers) as slots:
-                return _dispatch(slots, items, lambda: show(float(np.fromfile(board).mean())))
+            with (_forked if fork else _reused)(task, progress_file, workers) as slots:
+                return _dispatch(slots, items, lambda: show(float(np.fromfile(progress_file).mean())))
         except BrokenExecutor as error:
             raise NofliteError("A worker process was killed, most likely for lack of memory.") from error
 
 
 def _dispatch(free: list[Slot], items: Sequence[Any], refresh: Callable[[], None]) -> list[Any]:
+    """Hand each item to a free slot, and gather the results in the order of the items."""
     results: list[Any] = [None] * len(items)
     waiting = deque(enumerate(items))
     running: dict[Future[Any], tuple[int, Slot]] = {}
@@ -76,7 +79,7 @@ def _dispatch(free: list[Slot], items: Sequence[Any], refresh: Callable[[], None
             index, item = waiting.popleft()
             slot = free.pop()
             running[slot(index, item)] = index, slot
-        for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
+        for future in wait(running, timeout=_SECONDS_BETWEEN_REFRESHES, return_when=FIRST_COMPLETED).done:
             index, slot = running.pop(future)
             results[index] = future.result()
             free.append(slot)
@@ -84,13 +87,20 @@ def _dispatch(free: list[Slot], items: Sequence[Any], refresh: Callable[[], None
     return results
 
 
-def _run(task: Task, board: Path, index: int, item: Any) -> Any:
-    return task(item, partial(np.memmap(board, np.float64, "r+").__setitem__, index))
+def _run(task: Task, progress_file: Path, index: int, item: Any) -> Any:
+    """Run the task on one item, in a worker."""
+    shares = np.memmap(progress_file, np.float64, "r+")
+
+    def report(done: float) -> None:
+        shares[index] = done
+
+    return task(item, report)
 
 
 @contextmanager
-def _forked(task: Task, board: Path, count: int) -> Iterator[list[Slot]]:
-    stop_file = board.with_name("stop")
+def _forked(task: Task, progress_file: Path, count: int) -> Iterator[list[Slot]]:
+    """Fork workers, which inherit the task, and end them afterwards."""
+    stop_file = progress_file.with_name("stop")
     lifetime = Lifetime(stop_file)
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _inherit, (task, lifetime)) as pool:
         try:
@@ -98,7 +108,7 @@ def _forked(task: Task, board: Path, count: int) -> Iterator[list[Slot]]:
                 pool.submit(os.getpid)  # the first call forks every worker
 
             def slot(index: int, item: Any) -> Future[Any]:
-                return pool.submit(_run_inherited, board, index, item)
+                return pool.submit(_run_inherited, progress_file, index, item)
 
             yield [slot] * (2 * count)  # each worker's next item waits in the queue
         except BaseException:
@@ -112,12 +122,13 @@ def _inherit(task: Task, lifetime: Lifetime) -> None:
     lifetime.begin()
 
 
-def _run_inherited(board: Path, index: int, item: Any) -> Any:
-    return _run(_inherited_task, board, index, item)
+def _run_inherited(progress_file: Path, index: int, item: Any) -> Any:
+    return _run(_inherited_task, progress_file, index, item)
 
 
 @contextmanager
-def _reused(task: Task, board: Path, count: int) -> Iterator[list[Slot]]:
+def _reused(task: Task, progress_file: Path, count: int) -> Iterator[list[Slot]]:
+    """Take idle workers or start new ones, and pass them the task in a file. Keep them unless anything fails."""
     idle = _idle[os.getpid()]
     workers: list[_Worker] = []
     try:
@@ -130,10 +141,10 @@ def _reused(task: Task, board: Path, count: int) -> Iterator[list[Slot]]:
                     worker.stop()
         while len(workers) < count:
             workers.append(_Worker())
-        task_file = board.with_name("task")
+        task_file = progress_file.with_name("task")
         with task_file.open("wb") as file:
             dump(task, file)
-        yield [partial(worker.executor.submit, _run_stored, task_file, board) for worker in workers]
+        yield [partial(worker.executor.submit, _run_stored, task_file, progress_file) for worker in workers]
         for worker in workers:
             worker.release()
     except BaseException:
@@ -157,7 +168,10 @@ class _Worker:
             self._send_surroundings()
 
     def catch_up(self) -> bool:
-        """Give it the caller's surroundings. False if it has died, or may hold an old version of a module."""
+        """Give it the caller's import path, folder and environment.
+
+        This gives False if it has died, or may hold an old version of a module.
+        """
         modules = _module_specs()
         if any(modules.get(name, spec) is not spec for name, spec in self.modules.items()):
             return False
@@ -173,6 +187,7 @@ class _Worker:
         self.executor.submit(_forget_task)
 
     def stop(self) -> None:
+        """End the process, whatever it is doing."""
         self.executor.shutdown(kill_workers=True)
 
     def _send_surroundings(self) -> Future[None]:
@@ -186,7 +201,7 @@ def _begin(lifetime: Lifetime) -> None:
 
 
 def _module_specs() -> dict[str, object]:
-    """A module gets a new spec when it is reloaded or imported again."""
+    """Give each imported module's spec. A module gets a new one when it is reloaded or imported again."""
     specs = {name: getattr(module, "__spec__", None) for name, module in sys.modules.copy().items()}
     return {name: spec for name, spec in specs.items() if spec is not None}
 
@@ -205,8 +220,8 @@ def _stored_task(task_file: Path) -> Task:
         return pickle.load(file)
 
 
-def _run_stored(task_file: Path, board: Path, index: int, item: Any) -> Any:
-    return _run(_stored_task(task_file), board, index, item)
+def _run_stored(task_file: Path, progress_file: Path, index: int, item: Any) -> Any:
+    return _run(_stored_task(task_file), progress_file, index, item)
 
 
 def _forget_task() -> None:

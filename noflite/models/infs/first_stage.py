@@ -1,4 +1,4 @@
-"""The first stage of INFs and of their neural comparators: each row's distribution in each arm, and its propensity."""
+"""The first stage of INFs and their neural comparators: each row's distribution in each arm, and its propensity."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -19,16 +19,34 @@ from noflite.models.infs.heads import Head, box_of
 from noflite.models.neural import NeuralEstimator
 from noflite.rules import SIZE, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
-from noflite.training.layers import MLP, Inputs, Tensors, Weight, column_penalty, cross_entropy, layout_of, linear
-from noflite.training.network import Network, Update
+from noflite.training.layers import (
+    MLP,
+    Inputs,
+    Tensors,
+    Weight,
+    arm_indicator,
+    by_row,
+    column_penalty,
+    cross_entropy,
+    layout_of,
+    linear,
+)
+from noflite.training.network import Network, Stage, Update
 from noflite.training.optimizers import Optimizer
 
 _LEAST_VALUES = 11
-_AUTO_NOISE = {"noise_r": 5.0, "noise_y": 0.6}  # times sqrt(columns / rows); chosen on held-out factual rows
+_GRADIENT_CLIP = 10.0
+_PENALTY_KNEE = 0.05
+# An SD of "auto" is one of these times sqrt(columns / rows). They were chosen on held-out factual rows.
+_AUTO_NOISE_R = 5.0
+_AUTO_NOISE_Y = 0.6
+_MOST_COLUMNS_A_ROW = 0.1
 
 
 def require_continuous(table: Observed, model: object) -> None:
-    if (count := len(np.unique(table.y))) < _LEAST_VALUES:
+    """Raise an `InputError` that names the model if the table's outcome has too few distinct values for a density."""
+    count = len(np.unique(table.y))
+    if count < _LEAST_VALUES:
         raise InputError(
             f"{type(model).__name__} estimates densities, but the outcome has only {count} values. Use AutoNoflite."
         )
@@ -36,7 +54,26 @@ def require_continuous(table: Observed, model: object) -> None:
 
 @dataclass(frozen=True)
 class NuisanceNetwork(Network):
-    """x -> trunk -> a representation and a propensity logit; (representation, t) -> the head's raw numbers."""
+    """One network for both nuisance functions: the outcome's conditional distribution and the propensity.
+
+    Its parts are connected like this::
+
+        x -> trunk -+-> representation -> head network (with t, or one for each arm) -> the head's raw parameters
+                    +-> the propensity's logit
+
+    Attributes
+    ----------
+    columns : int
+        The number of covariates.
+    hidden : int
+        The width of the representation and of the hidden layers.
+    head : Head
+        The family of the outcome's distributions.
+    rule : {"adam", "sgd"}
+        The optimizer. Only Adam's learning rate is annealed.
+    sparse : bool
+        Whether the weights that read the covariates have the `column_penalty`.
+    """
 
     columns: int
     hidden: int
@@ -45,55 +82,82 @@ class NuisanceNetwork(Network):
     sparse: bool
 
     @cached_property
-    def _nets(self) -> tuple[MLP, MLP]:
-        trunk = MLP("net.trunk", (self.columns,), (self.hidden, self.hidden + 1), activation="relu")
-        inputs = (self.hidden,) if self.head.per_arm else (self.hidden, 1)
-        return trunk, MLP("net.head", inputs, (self.hidden, self.head.outputs), 1 + self.head.per_arm, "relu")
+    def _trunk(self) -> MLP:
+        return MLP("net.trunk", (self.columns,), (self.hidden, self.hidden + 1), activation="relu")
+
+    @cached_property
+    def _head_network(self) -> MLP:
+        widths = (self.hidden, self.head.outputs)
+        if self.head.per_arm:
+            return MLP("net.head", (self.hidden,), widths, copies=2, activation="relu")
+        return MLP("net.head", (self.hidden, 1), widths, activation="relu")
 
     def layout(self) -> dict[str, Weight]:
-        free = {"net.free": Weight((1 + self.head.per_arm, self.head.free, 1))} if self.head.free else {}
-        trend = {"net.trend": Weight((2, self.columns, 1))} if self.head.shifted else {}
-        return layout_of(*self._nets) | free | trend
+        """Describe the two networks' weights, the head's free parameters and each arm's linear trend."""
+        layout = layout_of(self._trunk, self._head_network)
+        if self.head.free:
+            layout["net.free"] = Weight((self._head_network.copies, self.head.free, 1))
+        if self.head.shifted:
+            layout["net.trend"] = Weight((2, self.columns, 1))
+        return layout
 
-    def stages(self) -> list[list[Update]]:
-        half = self.arm_batch
-        draws = {"rows": Draw("rows", (2, half)), "draws": Draw("normal", (2, self.hidden + 1, half))}
-        optimizer = Optimizer(self.rule, clip=10.0, anneal=self.rule == "adam")
+    def stages(self) -> list[Stage]:
+        """Train all the weights on `loss`."""
+        draws = {
+            "rows": Draw("rows", (2, self.arm_batch)),
+            "noise": Draw("normal", (2, self.hidden + 1, self.arm_batch)),
+        }
+        optimizer = Optimizer(self.rule, clip=_GRADIENT_CLIP, anneal=self.rule == "adam")
         return [[Update(self.loss, {"net": optimizer}, draws)]]
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        """The negative log-likelihood under fresh noise, plus `alpha` times the propensity's cross-entropy."""
+        """Compute -E[log p(y | x, t)] - alpha E[log P(t | x)], with fresh noise on the representation and on y."""
         x = covariates(batch)
-        code, logit = self._nets[0](weights, x).split([self.hidden, 1], dim=2)
-        code_noise, y_noise = batch["draws"].split([self.hidden, 1], dim=2)
-        y, t = column(batch, "y") + setting(batch, "noise_y") * y_noise, column(batch, "t")
-        raw = self._raw(weights, x, code + setting(batch, "noise_r") * code_noise, t)
-        fit = self.head.log_density(y, *raw, batch["box"])
-        loss = row_mean(batch, setting(batch, "alpha") * cross_entropy(logit, t) - fit)
-        first_layers = [self._nets[0].weight_name(0), *["net.trend"] * self.head.shifted]
-        return sum((column_penalty(weights[name], batch) for name in first_layers), loss) if self.sparse else loss
+        representation, logit = self._trunk(weights, x).split([self.hidden, 1], dim=2)
+        representation_noise, y_noise = batch["noise"].split([self.hidden, 1], dim=2)
+        y = column(batch, "y") + setting(batch, "noise_y") * y_noise
+        t = column(batch, "t")
+        noisy = representation + setting(batch, "noise_r") * representation_noise
+        outputs, free = self._raw_parameters(weights, x, noisy, t)
+        log_density = self.head.log_density(y, outputs, free, batch["box"])
+        loss = row_mean(batch, setting(batch, "alpha") * cross_entropy(logit, t) - log_density)
+        if self.sparse:
+            loss = loss + column_penalty(weights[self._trunk.weight_name(0)], batch)
+            if self.head.shifted:
+                loss = loss + column_penalty(weights["net.trend"], batch)
+        return loss
 
     def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
-        """(rows, arms, raw numbers)."""
-        code = self._nets[0](weights, x)[:, :, :-1].expand(-1, 2, -1, -1)
-        t = torch.arange(2, device=code.device, dtype=code.dtype).view(1, 2, 1, 1).expand_as(code[:, :, :1])
-        parts = [part.expand(-1, 2, -1, code.shape[-1]) for part in self._raw(weights, x, code, t)]
-        return torch.cat(parts, dim=2)[0].permute(2, 0, 1)
+        """Predict the head's raw parameters, (rows, 2, outputs + free), from covariates (1, 1, columns, rows)."""
+        representation = self._trunk(weights, x)[:, :, :-1].expand(-1, 2, -1, -1)
+        raw = self._raw_parameters(weights, x, representation, arm_indicator(representation))
+        return by_row(raw, rows=representation.shape[-1])
 
     def logit(self, weights: Tensors, x: Inputs) -> Tensor:
-        return self._nets[0](weights, x)[0, 0, -1]
+        """Predict the propensity's logit, (rows,), from covariates (1, 1, columns, rows)."""
+        return self._trunk(weights, x)[0, 0, -1]
 
-    def _raw(self, weights: Tensors, x: Inputs, code: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self._nets[1](weights, code) if self.head.per_arm else self._nets[1](weights, code, t)
+    def _raw_parameters(self, weights: Tensors, x: Inputs, representation: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the head's outputs and its free parameters."""
+        inputs = (representation,) if self.head.per_arm else (representation, t)
+        outputs = self._head_network(weights, *inputs)
         if self.head.shifted:
-            outputs = torch.cat([outputs[:, :, :-1], outputs[:, :, -1:] + linear(weights["net.trend"], x)], dim=2)
-        return outputs, weights["net.free"] if self.head.free else outputs[:, :, :0]
+            shape = outputs[:, :, :-1]
+            shift = outputs[:, :, -1:] + linear(weights["net.trend"], x)
+            outputs = torch.cat([shape, shift], dim=2)
+        if self.head.free:
+            return outputs, weights["net.free"]
+        return outputs, outputs[:, :, :0]
 
 
 class FirstStage(NeuralEstimator):
-    """`noise_r` and `noise_y` are the SDs of training noise on the representation and the standardised outcome.
+    """An estimator whose network is a `NuisanceNetwork`. It is the base of `INFs` and of their neural comparators.
 
-    With `auto` they grow with the columns and shrink with the rows, as the room to overfit does.
+    Notes
+    -----
+    A subclass has the settings `hidden`, `noise_r`, `noise_y` and `optimizer`, and perhaps `sparsity`, which `INFs`
+    describes. It writes ``_head(self)``, which gives the `Head`. If it corrects the average of the rows' distributions,
+    it also overrides ``_needs_propensity(self)``, or else the propensity isn't trained.
     """
 
     rules: ClassVar[dict[str, Rule]] = NeuralEstimator.rules | {
@@ -103,8 +167,10 @@ class FirstStage(NeuralEstimator):
         "sparsity": WEIGHT,
         "optimizer": one_of("adam", "sgd"),
     }
-    for_populations = shares_members = True
+    for_populations = True
+    shares_members = True
     standardize = True
+
     hidden: int
     sparsity: float = 0.0
     noise_r: float | str
@@ -113,7 +179,8 @@ class FirstStage(NeuralEstimator):
     network_: NuisanceNetwork
 
     @abstractmethod
-    def _head(self) -> Head: ...
+    def _head(self) -> Head:
+        """Give the family of the outcome's distributions."""
 
     def _needs_propensity(self) -> bool:
         return False
@@ -124,23 +191,34 @@ class FirstStage(NeuralEstimator):
 
     def _network(self, table: Observed) -> NuisanceNetwork:
         return NuisanceNetwork(
-            self.batch_size, table.x.shape[1], self.hidden, self._head(), self.optimizer, self.sparsity > 0
+            batch_size=self.batch_size,
+            columns=table.x.shape[1],
+            hidden=self.hidden,
+            head=self._head(),
+            rule=self.optimizer,
+            sparse=self.sparsity > 0,
         )
 
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
-        room = min(table.x.shape[1] / len(table), 0.1) ** 0.5
-        noises = {name: getattr(self, name) for name in _AUTO_NOISE}
-        noises |= {name: factor * room for name, factor in _AUTO_NOISE.items() if noises[name] == "auto"}
-        penalty = {"sparsity": self.sparsity / len(table), "knee": 0.05}
-        return {"alpha": float(self._needs_propensity()), "box": box_of(table.y), **noises, **penalty}
+        # The risk of overfitting grows with the columns and shrinks with the rows, and so does the automatic noise.
+        noise_unit = min(table.x.shape[1] / len(table), _MOST_COLUMNS_A_ROW) ** 0.5
+        return {
+            "alpha": 1.0 if self._needs_propensity() else 0.0,
+            "box": box_of(table.y),
+            "noise_r": _AUTO_NOISE_R * noise_unit if self.noise_r == "auto" else float(self.noise_r),
+            "noise_y": _AUTO_NOISE_Y * noise_unit if self.noise_y == "auto" else float(self.noise_y),
+            "sparsity": self.sparsity / len(table),
+            "knee": _PENALTY_KNEE,
+        }
 
     def _outcomes(self, x: Matrix) -> tuple[Continuous, Continuous]:
-        raw, box = self._predict(self.network_.parameters, x), np.asarray(self.settings_["box"])
-        distributions = (self.network_.head.distribution(raw[:, arm], box) for arm in (0, 1))
-        control, treated = (
-            distribution.rescaled(self.scaling_.y_shift, self.scaling_.y_scale) for distribution in distributions
-        )
-        return control, treated
+        raw = self._predict(self.network_.parameters, x)
+        return self._outcome(raw[:, 0]), self._outcome(raw[:, 1])
+
+    def _outcome(self, raw: Array) -> Continuous:
+        """Build one arm's distributions, in the outcome's own units."""
+        standardised = self.network_.head.distribution(raw, np.asarray(self.settings_["box"]))
+        return standardised.rescaled(self.scaling_.y_shift, self.scaling_.y_scale)
 
     def _propensity(self, x: Matrix) -> Array:
         return expit(self._predict(self.network_.logit, x))

@@ -13,43 +13,86 @@ from noflite.models.infs.correction import Histogram
 from noflite.models.infs.heads import SplineHead
 from noflite.models.noflite.flows import Spline
 from noflite.training.layers import Tensors, Weight
-from noflite.training.network import Network, Update
+from noflite.training.network import Network, Stage, Update
 from noflite.training.optimizers import Optimizer
 from noflite.training.stack import Weights
+
+_LEAST_SCORE_GAP = 1e-6  # two edges may coincide
 
 
 @dataclass(frozen=True)
 class TargetFlows(Network):
-    """The paper's loss is linear in the rows, so its mean over them all is taken once, and every step is exact."""
+    """A spline flow for each arm's population, fitted to that arm's histogram of the one-step estimate.
+
+    The paper's loss is linear in the rows. So its mean over all of them is taken once, as the histogram, and every step
+    has the exact gradient.
+
+    Attributes
+    ----------
+    batch_size : int
+        The number of edges in a histogram, which take the place of a batch's rows.
+    head : SplineHead
+        The family of the flows. Their raw parameters are the weights themselves.
+    """
 
     head: SplineHead
 
     def layout(self) -> dict[str, Weight]:
+        """Describe each arm's spline, which starts as the identity, and its latent's mean and log scale."""
         start = Spline(self.head.bins).start()[:, None]
         return {"flow.spline": Weight((2, len(start), 1), centre=start), "flow.free": Weight((2, self.head.free, 1))}
 
-    def stages(self) -> list[list[Update]]:
-        return [[Update(self.loss, {"flow": Optimizer(anneal=True)}, {})]]
+    def stages(self) -> list[Stage]:
+        """Train on `loss` by Adam, with nothing drawn at random."""
+        return [[Update(self.loss, {"flow": Optimizer(anneal=True)}, draws={})]]
 
     @staticmethod
     def settings(arms: Sequence[Histogram], shift: float, scale: float) -> dict[str, Array]:
-        edges = (np.array([cells.edges for cells in arms]) - shift) / scale
+        """Turn the one-step estimate into settings for `loss`.
+
+        Parameters
+        ----------
+        arms : sequence of Histogram
+            The control arm's and the treated arm's.
+        shift, scale : float
+            The mean and SD that standardise the outcome.
+
+        Returns
+        -------
+        dict
+            The standardised "edges", of shape (2, 1, edges); the "masses", of shape (2, 1, edges - 1), none of which is
+            negative; and the "box", which is the centre and half the width of the edges' range.
+        """
+        edges = (np.array([histogram.edges for histogram in arms]) - shift) / scale
+        masses = np.array([histogram.proper().masses for histogram in arms])
         box = np.array([edges.max() + edges.min(), np.ptp(edges)]) / 2
-        return {"edges": edges[:, None], "masses": np.array([[cells.proper().masses] for cells in arms]), "box": box}
+        return {"edges": edges[:, None], "masses": masses[:, None], "box": box}
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        """Minus the masses times Jensen's bound on each cell's log-probability, so it is never below 0.
+        """Compute the cross-entropy -Σ_k mass_k log P(cell k) of both arms, plus "smoothing" times their roughness.
 
-        The total variation of the spline's log slope is added, or a single heavily weighted row would get a spike.
+        For a cell whose edges have the normal scores a and b, log P is replaced by Jensen's lower bound on it,
+        log(b - a) - (a² + ab + b²) / 6 - log(2π) / 2. So the loss is never below 0.
         """
-        scores = self.head.score(batch["edges"], weights["flow.spline"], weights["flow.free"], batch["box"])[0]
-        low, high = scores[..., :-1], scores[..., 1:]
-        log_mass = ((high - low).abs() + 1e-6).log() - (low * low + low * high + high * high) / 6
-        widths, heights, slopes = (part.log() for part in Spline(self.head.bins).bins(weights["flow.spline"]))
-        roughness = (slopes[:, :, :-1] - heights + widths).abs() + (slopes[:, :, 1:] - heights + widths).abs()
-        fit = batch["masses"] * (0.5 * math.log(2 * math.pi) - log_mass)
-        return fit.sum((1, 2, 3)) + batch["smoothing"] * roughness.sum((1, 2, 3))
+        scores, _ = self.head.score(batch["edges"], weights["flow.spline"], weights["flow.free"], batch["box"])
+        low = scores[..., :-1]
+        high = scores[..., 1:]
+        log_bound = ((high - low).abs() + _LEAST_SCORE_GAP).log() - (low * low + low * high + high * high) / 6
+        roughness = self._roughness(weights["flow.spline"])
+        cross_entropy = batch["masses"] * (0.5 * math.log(2 * math.pi) - log_bound)
+        return cross_entropy.sum((1, 2, 3)) + batch["smoothing"] * roughness.sum((1, 2, 3))
 
     def distributions(self, weights: Weights, box: Array) -> SplineDistribution:
-        """One row an arm."""
-        return self.head.distribution(np.hstack([weights["flow.spline"], weights["flow.free"]])[..., 0], box)
+        """Build the standardised outcome's distributions, one row an arm, from trained weights and their "box"."""
+        raw = np.hstack([weights["flow.spline"], weights["flow.free"]])[..., 0]
+        return self.head.distribution(raw, box)
+
+    def _roughness(self, raw: Tensor) -> Tensor:
+        """Measure how much the log slope varies in each bin, from its left end to its secant and on to its right end.
+
+        Without this penalty, a single heavily weighted row would get a spike.
+        """
+        log_widths, log_heights, log_slopes = (part.log() for part in Spline(self.head.bins).bins(raw))
+        left = (log_slopes[:, :, :-1] - log_heights + log_widths).abs()
+        right = (log_slopes[:, :, 1:] - log_heights + log_widths).abs()
+        return left + right

@@ -15,13 +15,128 @@ from noflite.models.noflite.network import NofliteNetwork
 from noflite.models.noflite.priors import NormalPrior, StudentPrior
 from noflite.rules import COUNT, SIZE, SWITCH, TAIL, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 
-_L1_PER_TABLE = 8.0  # against the summed log-likelihood; chosen on varied_sim
+_AUTO_L1 = 8.0  # the L1 penalty's weight against the summed log-likelihood; chosen on varied_sim
 
 
 class Noflite(NeuralEstimator):
-    """Each arm's outcome as a normalizing flow over a prior, both conditioned on a balanced representation.
+    """NOFLITE: each row's potential outcomes as conditional normalizing flows.
 
-    docs/methods.md describes the settings. The defaults suit data of any scale; the paper's settings are in conf/.
+    A *balancer* network maps the covariates x to a representation φ(x). From it, an *encoder* and two heads give the
+    mean m and scale s of a prior, and a *conditioner* gives the parameters of an increasing map f, the flow, from the
+    outcome to that prior. The outcome's density in arm t is then::
+
+        p(y | x, t) = prior((f(y) - m) / s) f'(y) / s
+
+    Adam minimises this loss over the weights w, with the gradient's norm clipped at 10::
+
+        -E[log p(y | x, t)] + mmd ‖E[φ(x) | t = 1] - E[φ(x) | t = 0]‖² + l1 ‖w‖₁ + l2 ‖w‖² / 2
+
+    The individual treatment effect is the difference of the two outcomes. They are taken to be independent given x,
+    unless a prediction is given `rho`. The defaults suit data of any scale. The paper's settings are in ``conf/``.
+
+    Parameters
+    ----------
+    metalearner : {"T", "S"}, default="T"
+        With "T", each arm has its own copy of the networks that follow the balancer. With "S", there is one copy, and
+        the encoder reads the treatment.
+    hidden : int, default=16
+        The width of the balancer, the encoder and the prior's heads.
+    balancer_layers : int, default=1
+        The depth of the balancer.
+    encoder_layers : int, default=0
+        The depth of the encoder. With 0, the heads read the representation itself.
+    prior_layers : int, default=2
+        The depth of each of the prior's two heads.
+    prior : {"normal", "student"}, default="normal"
+        The distribution that the flow maps the outcome to.
+    df : float, default=5
+        The degrees of freedom of the Student prior. They must exceed 2.
+    flow : {"sigmoidal", "spline", "gaussianization", "residual"}, default="sigmoidal"
+        The kind of flow layer. `noflite.models.noflite.flows` gives each one's formula.
+    flow_layers : int, default=1
+        The number of flow layers. With 0, the outcome follows the prior.
+    flow_units : int, default=4
+        The number of mixture components, bins or hidden units in each flow layer.
+    conditioning : {"x", "xt", "t", "none"}, default="x"
+        What the conditioner reads: the representation, the treatment, both or neither. A conditioner that reads the
+        treatment is shared by the arms.
+    conditioner_layers : int, default=1
+        The number of the conditioner's hidden layers.
+    conditioner_width : int, default=16
+        Their width.
+    mmd : float, default=0.01
+        The weight of the squared distance between the arms' mean representations, which is a maximum mean discrepancy.
+    l1 : float or "auto", default="auto"
+        The weight of the L1 penalty. "auto" is 8 / rows.
+    l2 : float, default=0
+        Adam's coupled weight decay.
+    noise_x : float, default=0
+        The SD of the normal noise that is added to the covariates afresh at each step, as a regulariser. It is in
+        standardised units if `standardize` is true, and otherwise in the data's own.
+    noise_y : float, default=0.02
+        The same for the outcome.
+    truncation : float, default=0
+        The probability that is cut from each tail of each arm's distribution, below 0.5. It acts on predictions only,
+        so `set_params` changes it on a fitted model at once.
+    standardize : bool, default=True
+        Whether to standardise the covariates and the outcome. A flow's input is standardised regardless.
+    lr : float, default=0.01
+        The learning rate.
+    anneal : bool, default=True
+        Whether the learning rate falls to 0 along a cosine.
+    batch_size : int, default=256
+        The number of rows in a batch, half from each arm.
+    steps : int, default=1500
+        The number of gradient steps.
+    compile : bool, default=False
+        Whether to build a training of 1,000 steps or more on the CPU into native code. The first build takes 10 to 30
+        seconds and a C++ compiler, and is cached.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to train. "auto" is the CPU. Predictions are always made on the CPU.
+    n_jobs : int, optional
+        The most processes to use, when many models are fitted together. By default it is one for each core.
+    random_state : int, optional
+        The seed of the initial weights, the batches and the noise.
+
+    Attributes
+    ----------
+    network_ : NofliteNetwork
+        The structure that was trained.
+    weights_ : dict of str to ndarray
+        Its weights, by name.
+    scaling_ : Scaling
+        How the covariates and the outcome were standardised.
+    curves_ : list of LossCurve
+        The course of the training loss. It isn't saved.
+    n_features_in_ : int
+        The number of columns that the model was fitted to.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    See Also
+    --------
+    AutoNoflite : An ensemble that needs no settings.
+    INFs : A doubly robust estimator of the outcome's distribution over a whole population.
+
+    References
+    ----------
+    Vanderschueren, Berrevoets and Verbeke (2023). NOFLITE: Learning to Predict Individual Treatment Effect
+    Distributions. Transactions on Machine Learning Research.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from noflite import Noflite
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(1000, 3))
+    >>> t = rng.random(1000) < 0.5
+    >>> y = X[:, 0] + t * (2 + X[:, 1]) + 0.5 * rng.normal(size=1000)
+    >>> model = Noflite(steps=300, random_state=0).fit(X, y, treatment=t)
+    >>> effect = model.effect_distribution([[0, -1, 0], [0, 1, 0]])
+    >>> effect.mean().round().tolist()
+    [1.0, 3.0]
+    >>> effect.prob_positive().round(1).tolist()
+    [0.9, 1.0]
     """
 
     rules: ClassVar[dict[str, Rule]] = NeuralEstimator.rules | {
@@ -124,7 +239,7 @@ class Noflite(NeuralEstimator):
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
         return {
             "mmd": self.mmd,
-            "l1": _L1_PER_TABLE / len(table) if self.l1 == "auto" else float(self.l1),
+            "l1": _AUTO_L1 / len(table) if self.l1 == "auto" else float(self.l1),
             "l2": self.l2,
             "noise_x": self.noise_x,
             "noise_y": self.noise_y if self.standardize else self.noise_y / scaling.y_scale,
@@ -132,9 +247,9 @@ class Noflite(NeuralEstimator):
 
     def _outcomes(self, x: Matrix) -> tuple[Continuous, Continuous]:
         parameters = self._predict(self.network_.parameters, x)
-        distributions = (self.network_.distribution(parameters[:, arm]) for arm in (0, 1))
-        control, treated = (
-            truncate(distribution.rescaled(self.scaling_.y_shift, self.scaling_.y_scale), self.truncation)
-            for distribution in distributions
-        )
-        return control, treated
+        return self._outcome(parameters[:, 0]), self._outcome(parameters[:, 1])
+
+    def _outcome(self, parameters: Array) -> Continuous:
+        """Build one arm's distributions, in the outcome's own units."""
+        standardised = self.network_.distribution(parameters)
+        return truncate(standardised.rescaled(self.scaling_.y_shift, self.scaling_.y_scale), self.truncation)

@@ -14,19 +14,53 @@ from noflite.distributions.spline import FIRST_SCORES
 from noflite.models.noflite.flows import Flow
 from noflite.models.noflite.priors import NormalPrior, Prior
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
-from noflite.training.layers import MLP, Inputs, Tensors, Weight, layout_of, linear, projected_noise
-from noflite.training.network import Network, Update
+from noflite.training.layers import (
+    MLP,
+    Inputs,
+    Tensors,
+    Weight,
+    arm_indicator,
+    by_row,
+    layout_of,
+    linear,
+    projected_noise,
+)
+from noflite.training.network import Network, Stage, Update
 from noflite.training.optimizers import Optimizer
 
 _LOG_SCALE_LIMIT = 15.0
+_GRADIENT_CLIP = 10.0
+_CONDITIONER_SHRINKAGE = 10  # the conditioner's last layer starts this many times smaller than usual
+_KNOT_TOLERANCE = 1e-2  # the first knots need only lie near their scores, because the score is then evaluated at them
+_NUMBERS_A_KNOT = 4
 
 
 @dataclass(frozen=True)
 class NofliteNetwork(Network):
-    """x -> balancer -> phi -> encoder -> the prior's mean and log scale; (phi, t) -> conditioner -> the flow.
+    """The conditional density p(y | x, t) = prior((f(y) - mean) / scale) f'(y) / scale, where f is a flow.
+
+    Its parts are connected like this::
+
+        x -> balancer -> representation -+-> encoder -> two heads -> the prior's mean and log scale
+                                         +-> conditioner          -> the flow's raw parameters
 
     A batch holds as many control as treated rows, on the arms axis, and the loss weights each arm by its share of the
     table. So no row passes through the other arm's weights, and every table gives the same shapes.
+
+    Attributes
+    ----------
+    columns : int
+        The number of covariates.
+    per_arm : bool
+        Whether each arm has its own copy of what follows the balancer (a T-learner). Otherwise the encoder reads t.
+    hidden, balancer_layers, encoder_layers, prior_layers, conditioning, anneal
+        As for `Noflite`.
+    prior : NormalPrior or StudentPrior
+    flow : Flow
+    conditioner : tuple of int
+        The widths of the conditioner's hidden layers.
+    noisy_x : bool
+        Whether noise is added to the covariates in training.
     """
 
     columns: int
@@ -42,6 +76,10 @@ class NofliteNetwork(Network):
     noisy_x: bool
     anneal: bool
 
+    @property
+    def _copies(self) -> int:
+        return 2 if self.per_arm else 1
+
     @cached_property
     def _balancer(self) -> MLP:
         return MLP("net.balancer", (self.columns,), (self.hidden,) * self.balancer_layers, activate_last=True)
@@ -49,96 +87,146 @@ class NofliteNetwork(Network):
     @cached_property
     def _encoder(self) -> MLP:
         inputs = (self.hidden,) if self.per_arm else (self.hidden, 1)
-        return MLP("net.encoder", inputs, (self.hidden,) * self.encoder_layers, 1 + self.per_arm, activate_last=True)
+        return MLP("net.encoder", inputs, (self.hidden,) * self.encoder_layers, self._copies, activate_last=True)
 
     @cached_property
-    def _heads(self) -> tuple[MLP, MLP]:
-        inputs = self._encoder.widths[-1:] or (sum(self._encoder.inputs),)
-        mean = MLP("net.mean", inputs, (self.hidden,) * (self.prior_layers - 1) + (1,), 1 + self.per_arm)
-        return mean, replace(mean, name="net.log_scale")
+    def _mean_head(self) -> MLP:
+        features = self.hidden if self.encoder_layers else sum(self._encoder.inputs)
+        hidden_widths = (self.hidden,) * (self.prior_layers - 1)
+        return MLP("net.mean", (features,), (*hidden_widths, 1), self._copies)
+
+    @cached_property
+    def _log_scale_head(self) -> MLP:
+        return replace(self._mean_head, name="net.log_scale")
 
     @cached_property
     def _conditioner(self) -> MLP:
-        """A flow that is told the treatment is shared by the arms."""
         inputs = {"x": (self.hidden,), "xt": (self.hidden, 1), "t": (1,), "none": ()}[self.conditioning]
-        copies = 1 + (self.per_arm and "t" not in self.conditioning)
+        copies = 1 if "t" in self.conditioning else self._copies  # one that reads the treatment serves both arms
         return MLP("net.conditioner", inputs, (*self.conditioner, len(self.flow.start())), copies, "relu")
 
     def layout(self) -> dict[str, Weight]:
-        layout = layout_of(self._balancer, self._encoder, *self._heads)
+        """Describe the weights, which are all in the group "net"."""
+        layout = layout_of(self._balancer, self._encoder, self._mean_head, self._log_scale_head)
         if self.flow.depth:
-            net, last = self._conditioner, len(self.conditioner)
-            if net.inputs:
-                layout |= net.layout()
-                for part in range(1 if last else len(net.inputs)):
-                    name = net.weight_name(last, part)
-                    layout[name] = replace(layout[name], spread=layout[name].spread / 10)
-            layout[f"{net.name}.{last}.bias"] = Weight((net.copies, net.widths[-1], 1))
+            layout |= self._conditioner_layout()
         return layout
 
-    def stages(self) -> list[list[Update]]:
-        half = self.arm_batch
-        draws = {"rows": Draw("rows", (2, half)), "y_draws": Draw("normal", (2, 1, half))}
+    def stages(self) -> list[Stage]:
+        """Train all the weights on `loss`, by Adam."""
+        draws = {"rows": Draw("rows", (2, self.arm_batch)), "y_draws": Draw("normal", (2, 1, self.arm_batch))}
         if self.noisy_x:
-            draws["x_draws"] = Draw("normal", (2, min(self.columns, self.hidden), half))
-        optimizer = Optimizer("adam", l1="l1", l2="l2", clip=10.0, anneal=self.anneal)
+            draws["x_draws"] = Draw("normal", (2, min(self.columns, self.hidden), self.arm_batch))
+        optimizer = Optimizer("adam", l1="l1", l2="l2", clip=_GRADIENT_CLIP, anneal=self.anneal)
         return [[Update(self.loss, {"net": optimizer}, draws)]]
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        """The negative log-likelihood, plus the squared distance between the arms' mean representations."""
-        noise = None
-        if self.noisy_x:
-            spread = projected_noise if self.columns > self.hidden else linear
-            noise = spread(weights[self._balancer.weight_name(0)], setting(batch, "noise_x") * batch["x_draws"])
-        phi = self._balancer(weights, covariates(batch), offset=noise)
+        """Compute -E[log p(y | x, t)] + mmd ‖E[φ(x) | t = 1] - E[φ(x) | t = 0]‖², where φ is the representation.
+
+        The second term is the squared maximum mean discrepancy (MMD) between the arms, with a linear kernel. The
+        optimizer adds the L1 and L2 penalties.
+        """
+        noise = self._covariate_noise(weights, batch) if self.noisy_x else None
+        representation = self._balancer(weights, covariates(batch), offset=noise)
         y = column(batch, "y") + setting(batch, "noise_y") * batch["y_draws"]
-        log_density = self._log_density(y, *self._outputs(weights, phi))
-        centres = phi.mean(-1)
-        imbalance = (centres[:, 1] - centres[:, 0]).square().sum(-1)
+        log_density = self._log_density(y, *self._outputs(weights, representation))
+        arm_means = representation.mean(-1)
+        imbalance = (arm_means[:, 1] - arm_means[:, 0]).square().sum(-1)
         return batch["mmd"] * imbalance - row_mean(batch, log_density)
 
     def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
-        """(rows, arms, 2 + flow's size): the prior's mean and log scale, and the flow's raw parameters."""
-        phi = self._balancer(weights, x).expand(-1, 2, -1, -1)
-        parts = [part.expand(-1, 2, -1, phi.shape[-1]) for part in self._outputs(weights, phi)]
-        return torch.cat(parts, dim=2)[0].permute(2, 0, 1)
+        """Predict the parameters of each row's distribution in each arm.
+
+        Parameters
+        ----------
+        weights : mapping of str to Tensor
+            Of a stack of one.
+        x : Tensor of shape (1, 1, columns, rows)
+
+        Returns
+        -------
+        Tensor of shape (rows, 2, 2 + size)
+            The prior's mean and log scale, and then the flow's raw parameters.
+        """
+        representation = self._balancer(weights, x).expand(-1, 2, -1, -1)
+        return by_row(self._outputs(weights, representation), rows=representation.shape[-1])
 
     def distribution(self, parameters: Array) -> Normal | SplineDistribution:
-        """The outcome's distribution in one arm, given that arm's slice of `parameters`."""
-        mean, raw = parameters[:, :1], parameters[:, 2:]
+        """Build the distributions of the standardised outcome in one arm.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (rows, 2 + size)
+            That arm's slice of what `parameters` gave.
+
+        Returns
+        -------
+        Normal or SplineDistribution
+            One distribution a row. Unless it is normal, it is a spline through exact points of its normal score.
+        """
+        mean = parameters[:, :1]
         log_scale = parameters[:, 1:2].clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT)
         scale = np.exp(log_scale)
+        raw = parameters[:, 2:]
         if not self.flow.depth and isinstance(self.prior, NormalPrior):
             return Normal(mean[:, 0], scale[:, 0])
         forward = self.flow.of_rows(raw)
 
         def score(rows: Array, points: Array) -> tuple[Array, Array]:
-            latents, log_slope = forward(rows, points)
-            scores, gain = self.prior.score((latents - mean[rows]) / scale[rows])
-            return scores, log_slope + gain - log_scale[rows]
+            latents, flow_log_slope = forward(rows, points)
+            scores, prior_log_slope = self.prior.score((latents - mean[rows]) / scale[rows])
+            return scores, flow_log_slope + prior_log_slope - log_scale[rows]
 
         latents = mean + scale * self.prior.latent(FIRST_SCORES)
-        knots = np.vstack([self.flow.inverse(latents[rows], raw[rows], 1e-2) for rows in blocks(len(raw), 36)])
+        row_blocks = blocks(len(raw), _NUMBERS_A_KNOT * len(FIRST_SCORES))
+        knots = np.vstack([self.flow.inverse(latents[rows], raw[rows], _KNOT_TOLERANCE) for rows in row_blocks])
         return SplineDistribution.trace(score, np.sort(knots))
 
+    def _conditioner_layout(self) -> dict[str, Weight]:
+        """Start the conditioner's output near zero. If it reads nothing, it is only its last bias."""
+        conditioner = self._conditioner
+        last = len(self.conditioner)
+        layout = {}
+        if conditioner.inputs:
+            layout = conditioner.layout()
+            parts = len(conditioner.inputs) if last == 0 else 1
+            for part in range(parts):
+                name = conditioner.weight_name(last, part)
+                layout[name] = replace(layout[name], spread=layout[name].spread / _CONDITIONER_SHRINKAGE)
+        layout[conditioner.bias_name(last)] = Weight((conditioner.copies, conditioner.widths[-1], 1))
+        return layout
+
+    def _covariate_noise(self, weights: Tensors, batch: Tensors) -> Tensor:
+        """Compute what noise on the covariates adds to the balancer's first layer, from as few draws as possible."""
+        project = projected_noise if self.columns > self.hidden else linear
+        return project(weights[self._balancer.weight_name(0)], setting(batch, "noise_x") * batch["x_draws"])
+
     def _log_density(self, y: Tensor, mean: Tensor, log_scale: Tensor, raw: Tensor) -> Tensor:
+        """Compute log p(y | x, t) from the `_outputs`, by the change of variables."""
         latent, log_slope = self.flow(y, raw)
         return self.prior.log_density((latent - mean) * (-log_scale).exp()) - log_scale + log_slope
 
-    def _outputs(self, weights: Tensors, phi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        t = torch.arange(2, device=phi.device, dtype=phi.dtype).view(1, 2, 1, 1).expand_as(phi[:, :, :1])
-        code = self._encoder(weights, phi) if self.per_arm else self._encoder(weights, phi, t)
-        mean, log_scale = (head(weights, code) for head in self._heads)
+    def _outputs(self, weights: Tensors, representation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the prior's mean and log scale, and the flow's raw parameters, as activations."""
+        t = arm_indicator(representation)
+        encoded = self._encoder(weights, representation) if self.per_arm else self._encoder(weights, representation, t)
+        mean = self._mean_head(weights, encoded)
+        log_scale = self._log_scale_head(weights, encoded)
         if not self.flow.depth:
-            return mean, log_scale, mean[:, :, :0]
-        context = {"x": (phi,), "xt": (phi, t), "t": (t[..., :1],), "none": ()}[self.conditioning]
-        net = self._conditioner
-        offsets = net(weights, *context) if context else weights[f"{net.name}.{len(self.conditioner)}.bias"]
-        # Offsets from the identity, so that the penalties pull towards it.
-        return mean, log_scale, offsets + _start(self.flow, phi.dtype, phi.device)
+            return mean, log_scale, mean[:, :, :0]  # there are no raw parameters
+        return mean, log_scale, self._flow_parameters(weights, representation, t)
+
+    def _flow_parameters(self, weights: Tensors, representation: Tensor, t: Tensor) -> Tensor:
+        """Add the conditioner's output to the identity's parameters, so that the penalties pull towards that flow."""
+        if self.conditioning == "none":
+            offsets = weights[self._conditioner.bias_name(len(self.conditioner))]
+        else:
+            inputs = {"x": (representation,), "xt": (representation, t), "t": (t[..., :1],)}[self.conditioning]
+            offsets = self._conditioner(weights, *inputs)
+        return offsets + _identity_parameters(self.flow, representation.dtype, representation.device)
 
 
 @cache
-def _start(flow: Flow, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Made once, since a CUDA graph can't capture a copy from the host."""
+def _identity_parameters(flow: Flow, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Make the tensor only once, since a CUDA graph can't capture a copy from the host."""
     return torch.tensor(flow.start(), dtype=dtype, device=device)[:, None]
