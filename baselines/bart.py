@@ -1,7 +1,7 @@
 """BART for causal inference: Hill (2011), fitted by stochtree."""
 
 from importlib.util import find_spec
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,40 @@ _ROWS_AT_ONCE = 2048
 
 
 class BART(PosteriorEstimator):
-    """A forest for each arm, or one over (x, t). The posterior is summarised by its draws' mean and covariance."""
+    """Bayesian additive regression trees: y is a sum of many small trees, plus normal noise.
+
+    The posterior of each row's two mean outcomes is summarised by the mean and covariance of its MCMC draws. This needs
+    the package stochtree, whose defaults apply to all that isn't listed here.
+
+    Parameters
+    ----------
+    per_arm : bool, default=True
+        Whether each arm has its own forest. Otherwise one forest reads the covariates and the treatment.
+    trees : int, default=200
+        The number of trees in a forest.
+    draws : int, default=500
+        The number of MCMC draws that are kept.
+    burn_in : int, default=0
+        The number of MCMC draws that are discarded first.
+    components : int, optional
+        If there are more covariates than this, they are replaced by this many principal components.
+    standardize : bool, default=True
+        Whether to standardise the covariates. The outcome always is.
+    random_state : int, optional
+        The seed of the sampler.
+
+    Attributes
+    ----------
+    forests_ : list of stochtree.BARTModel
+        The control arm's and the treated arm's, or one for both.
+
+    References
+    ----------
+    Chipman, George and McCulloch (2010). BART: Bayesian Additive Regression Trees. Annals of Applied Statistics.
+
+    Hill (2011). Bayesian Nonparametric Modeling for Causal Inference. Journal of Computational and Graphical
+    Statistics.
+    """
 
     rules: ClassVar[dict[str, Rule]] = PosteriorEstimator.rules | {
         "per_arm": SWITCH,
@@ -46,6 +79,7 @@ class BART(PosteriorEstimator):
         self.random_state = random_state
 
     def check_settings(self) -> None:
+        """Raise an `InputError` if a setting breaks its rule, or if stochtree isn't installed."""
         super().check_settings()
         if find_spec("stochtree") is None:
             raise InputError('BART needs stochtree: run `make setup`, or install noflite with the extra "[bart]".')
@@ -66,14 +100,27 @@ class BART(PosteriorEstimator):
             )
 
     def _posterior(self, x: Array) -> NormalPosterior:
-        forests, means, covariances = (self.forests_[0], self.forests_[-1]), [], []
-        per_arm = len(self.forests_) == 2  # as it was fitted, whatever the setting is now
+        means = []
+        covariances = []
         for start in range(0, len(x), _ROWS_AT_ONCE):
             rows = x[start : start + _ROWS_AT_ONCE]
-            inputs = (rows if per_arm else np.column_stack([rows, np.full(len(rows), arm)]) for arm in (0.0, 1.0))
-            draws = np.stack([f.predict(part, terms="y_hat") for f, part in zip(forests, inputs, strict=True)], axis=1)
-            means.append(draws.mean(axis=2))
-            centred = draws - means[-1][..., None]
+            draws = np.stack([self._mean_draws(rows, arm) for arm in (0, 1)], axis=1)  # (rows, 2, draws)
+            mean = draws.mean(axis=2)
+            centred = draws - mean[..., None]
+            means.append(mean)
             covariances.append(centred @ centred.mT / draws.shape[2])
-        noise = np.array([forest.global_var_samples.mean() for forest in forests])
+        noise = np.array([self._forest(arm).global_var_samples.mean() for arm in (0, 1)])
         return NormalPosterior(np.concatenate(means), np.concatenate(covariances), noise)
+
+    @property
+    def _was_fitted_per_arm(self) -> bool:
+        """The setting may have changed since the fit."""
+        return len(self.forests_) == 2
+
+    def _forest(self, arm: int) -> Any:
+        return self.forests_[arm] if self._was_fitted_per_arm else self.forests_[0]
+
+    def _mean_draws(self, x: Array, arm: int) -> Array:
+        """Give the posterior draws of each row's mean outcome in one arm, with shape (rows, draws)."""
+        inputs = x if self._was_fitted_per_arm else np.column_stack([x, np.full(len(x), float(arm))])
+        return self._forest(arm).predict(inputs, terms="y_hat")

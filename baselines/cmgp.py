@@ -9,7 +9,7 @@ from scipy import optimize, special
 from scipy.spatial import KDTree
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
+from noflite.data.observed import SMALLEST_ARM, Observed
 from noflite.distributions.posterior import NormalPosterior
 from noflite.errors import InputError
 from noflite.rules import SIZE, Rule, one_of
@@ -22,14 +22,50 @@ from .posterior import PosteriorEstimator
 
 MOST_ROWS = 10_000
 # Without floors the search can reach a kernel that is singular in floating point.
-_LEAST_NOISE, _LEAST_LENGTH = 1e-5, 0.05  # in the outcome's variance and in each column's SD
+_LEAST_NOISE = 1e-5  # as a share of the outcome's variance
+_LEAST_LENGTH = 0.05  # in each column's SD
+_LEAST_CONSTANT_LENGTH = 1e-6  # for a column that doesn't vary
+_LEAST_ARM_SHARE = 0.2
+_START_NEIGHBOURS = 10
+_START_LENGTH = 10.0
+_LEAST_START_VARIANCE = 1e-4
 
 
 class CMGP(PosteriorEstimator):
-    """An exact Gaussian process over both arms, with its hyperparameters at the marginal likelihood's maximum.
+    """The causal multi-task Gaussian process: one exact process over both arms' mean outcomes, plus normal noise.
 
-    With more than `subset` rows, the hyperparameters are fitted to that many, chosen at random, and the posterior
-    still uses all. `standardize` concerns x alone.
+    `Kernel` gives the prior covariance. Its hyperparameters maximise the marginal likelihood, by L-BFGS. The memory
+    grows with the square of the rows, so more than 10,000 are refused.
+
+    Parameters
+    ----------
+    backend : {"torch", "gpy"}, default="torch"
+        What computes the process. "gpy" is slower and needs the package GPy, and serves as an independent check.
+    evaluations : int, default=100
+        The number of evaluations of the marginal likelihood after which L-BFGS stops.
+    subset : int, default=1000
+        With more rows than this, the hyperparameters are fitted to about this many, chosen at random. The posterior
+        still uses them all.
+    components : int, optional
+        If there are more covariates than this, they are replaced by this many principal components.
+    standardize : bool, default=True
+        Whether to standardise the covariates. The outcome always is.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where the "torch" backend fits the hyperparameters. "auto" is the CPU, which always makes the predictions.
+    random_state : int, optional
+        The seed of the subset.
+
+    Attributes
+    ----------
+    kernel_ : Kernel
+        The fitted hyperparameters.
+    process_ : Process
+        The process on all the training rows.
+
+    References
+    ----------
+    Alaa and van der Schaar (2017). Bayesian Inference of Individualized Treatment Effects using Multi-task Gaussian
+    Processes. NeurIPS.
     """
 
     rules: ClassVar[dict[str, Rule]] = PosteriorEstimator.rules | {
@@ -58,6 +94,7 @@ class CMGP(PosteriorEstimator):
         self.random_state = random_state
 
     def check_settings(self) -> None:
+        """Raise an `InputError` if a setting breaks its rule, or if the backend isn't installed."""
         super().check_settings()
         if self.backend == "gpy" and find_spec("GPy") is None:
             raise InputError('This backend needs GPy: run `make setup`, or install noflite with the extra "[gpy]".')
@@ -72,24 +109,10 @@ class CMGP(PosteriorEstimator):
     def _infer(self, table: Observed) -> None:
         table = table.controls_first()
         self.process_ = self._process(table, "cpu")  # so that it predicts on any machine
-        some = self._subset(table)
-        process = self._process(some, resolve_device(self.device))
-        start = _start(some)
-        positive, zeros = start.positive(), start.with_values(np.zeros_like(start.values()))
-        lengths = np.tile(_LEAST_LENGTH * table.x.std(axis=0) + 1e-6, (2, 1))
-        floors = replace(zeros, lengths=lengths, noise=np.full(2, _LEAST_NOISE)).values()
-
-        def kernel(raw: Array) -> Kernel:
-            return start.with_values(np.where(positive, np.logaddexp(0, raw) + floors, raw))
-
-        def objective(raw: Array) -> tuple[float, Array]:
-            value, gradient = process.log_likelihood(kernel(raw))
-            return -value, -gradient.values() * np.where(positive, special.expit(raw), 1)
-
-        values = start.values()
-        values[positive] += np.log(-np.expm1(-values[positive]))
-        limits = {"maxiter": self.evaluations, "maxfun": self.evaluations}
-        self.kernel_ = kernel(optimize.minimize(objective, values, jac=True, method="L-BFGS-B", options=limits).x)
+        subset = self._subset(table)
+        process = self._process(subset, resolve_device(self.device))
+        start = _start(subset)
+        self.kernel_ = _maximise_likelihood(process, start, _floors(start, table.x), self.evaluations)
 
     def _posterior(self, x: Array) -> NormalPosterior:
         return self.process_.posterior(self.kernel_, x)
@@ -98,24 +121,59 @@ class CMGP(PosteriorEstimator):
         return GPyProcess(table) if self.backend == "gpy" else TorchProcess(table, device)
 
     def _subset(self, table: Observed) -> Observed:
-        """In proportion to the arms, but a small arm keeps a fifth of the places."""
+        """Sample each arm in proportion to its size, but give a small arm up to a fifth of `subset`."""
         if len(table) <= self.subset:
             return table
-        rng, arms = np.random.default_rng(self.seed_), (np.flatnonzero(~table.t), np.flatnonzero(table.t))
-        counts = (max(2, int(self.subset * max(len(arm) / len(table), 0.2))) for arm in arms)
-        return table[np.concatenate([rng.permutation(arm)[:count] for arm, count in zip(arms, counts, strict=True)])]
+        rng = np.random.default_rng(self.seed_)
+        chosen = []
+        for rows in (np.flatnonzero(~table.t), np.flatnonzero(table.t)):
+            share = max(len(rows) / len(table), _LEAST_ARM_SHARE)
+            count = max(SMALLEST_ARM, int(self.subset * share))
+            chosen.append(rng.permutation(rows)[:count])
+        return table[np.concatenate(chosen)]
 
 
 def _start(table: Observed) -> Kernel:
-    """The authors' start, from a ten-nearest-neighbour regression in each arm."""
+    """Give the authors' initial hyperparameters, which come from a nearest-neighbour regression in each arm."""
     arms = table[~table.t], table[table.t]
-    fits = np.array([arm.y[KDTree(arm.x).query(table.x, min(10, len(arm)))[1]].mean(axis=1) for arm in arms])
-    variances = np.array([max(arm.y.var(), 1e-4) for arm in arms])
+    fits = np.array([_neighbour_means(arm, table.x) for arm in arms])
+    variances = np.array([max(arm.y.var(), _LEAST_START_VARIANCE) for arm in arms])
     errors = [np.mean((fit - table.y)[table.t == arm] ** 2) for arm, fit in enumerate(fits)]
     return Kernel(
-        lengths=np.full((2, table.x.shape[1]), 10.0),
+        lengths=np.full((2, table.x.shape[1]), _START_LENGTH),
         variances=np.ones(2),
         mixing=np.full((2, 2), np.cov(fits)[0, 1] / np.sqrt(variances.prod())),
-        own=np.where(np.eye(2), variances, 1e-4),
-        noise=np.maximum(errors, 1e-4),
+        own=np.where(np.eye(2), variances, _LEAST_START_VARIANCE),
+        noise=np.maximum(errors, _LEAST_START_VARIANCE),
     )
+
+
+def _neighbour_means(arm: Observed, x: Array) -> Array:
+    """Average the outcomes of the arm's rows that are nearest to each row of `x`."""
+    _, neighbours = KDTree(arm.x).query(x, min(_START_NEIGHBOURS, len(arm)))
+    return arm.y[neighbours].mean(axis=1)
+
+
+def _floors(like: Kernel, x: Array) -> Kernel:
+    """Give the lower bound of each hyperparameter that must be positive."""
+    zeros = like.with_values(np.zeros_like(like.values()))
+    lengths = np.tile(_LEAST_LENGTH * x.std(axis=0) + _LEAST_CONSTANT_LENGTH, (2, 1))
+    return replace(zeros, lengths=lengths, noise=np.full(2, _LEAST_NOISE))
+
+
+def _maximise_likelihood(process: Process, start: Kernel, floors: Kernel, evaluations: int) -> Kernel:
+    """Search by L-BFGS over unconstrained values. A positive hyperparameter is its floor plus the softplus of one."""
+    is_positive = start.positive()
+    floor_values = floors.values()
+
+    def kernel(raw: Array) -> Kernel:
+        return start.with_values(np.where(is_positive, np.logaddexp(0, raw) + floor_values, raw))
+
+    def objective(raw: Array) -> tuple[float, Array]:
+        value, gradient = process.log_likelihood(kernel(raw))
+        return -value, -gradient.values() * np.where(is_positive, special.expit(raw), 1)
+
+    raw_start = start.values()
+    raw_start[is_positive] += np.log(-np.expm1(-raw_start[is_positive]))  # the inverse of the softplus
+    limits = {"maxiter": evaluations, "maxfun": evaluations}
+    return kernel(optimize.minimize(objective, raw_start, jac=True, method="L-BFGS-B", options=limits).x)

@@ -19,19 +19,37 @@ from noflite.rules import RATE, SIZE, Rule
 
 from .smoothing import kernel_estimate
 
-_SAMPLED_ROWS = 500
+_SAMPLED_ROWS = 500  # the median distance is taken among at most this many rows
+_LEAST_SQUARED_DISTANCE = 1e-9  # rows that are closer count as repeats
 
 
 class DKME(Estimator):
-    """Each arm's outcomes, weighted so that kernel ridge regression carries its rows onto all the rows.
+    """Each arm's outcomes, weighted by kernel ridge regression to stand for all the rows. It is for populations only.
 
-    The kernel is exp(-|x - x'|^2 / s), where s is `scale` times the median of those squared distances. A table of more
-    than `block` rows is dealt at random into blocks, whose estimates are averaged, so time grows with the rows
-    and memory doesn't.
+    The weighted outcomes are smoothed by a Gaussian kernel with Silverman's bandwidth. `weights` gives the formula.
+
+    Parameters
+    ----------
+    scale : float, default=1
+        The kernel on the standardised covariates is exp(-‖x - x'‖² / s), where s is `scale` times the median squared
+        distance between rows.
+    ridge : float, default=1e-4
+        The ridge penalty, for each row of the arm.
+    block : int, default=4000
+        A table with more rows is dealt at random into blocks of at most this many, whose estimates are averaged. So
+        the time grows in proportion to the rows, and the kernel's memory doesn't grow.
+    random_state : int, optional
+        The seed of that dealing.
+
+    References
+    ----------
+    Muandet, Kanagawa, Saengkyongam and Marukatat (2021). Counterfactual Mean Embeddings. Journal of Machine Learning
+    Research.
     """
 
     rules: ClassVar[dict[str, Rule]] = {"scale": RATE, "ridge": RATE, "block": SIZE}
-    for_individuals, for_populations = False, True
+    for_individuals = False
+    for_populations = True
 
     def __init__(
         self, *, scale: float = 1.0, ridge: float = 1e-4, block: int = 4000, random_state: int | None = None
@@ -43,20 +61,41 @@ class DKME(Estimator):
 
     def _fit(self, table: Observed) -> None:
         require_continuous(table, self)
-        scaling, order = Scaling.of(table, x=True, y=False), np.random.default_rng(self.seed_).permutation(len(table))
-        t, y, weights = table.t[order], table.y[order], np.empty(len(table))
+        scaling = Scaling.of(table, x=True, y=False)
+        order = np.random.default_rng(self.seed_).permutation(len(table))
+        t = table.t[order]
+        y = table.y[order]
+        weights = np.empty(len(table))
         for rows in split(t, math.ceil(len(table) / self.block)).held_out:
             x = scaling.covariates(table.x[order[rows]])
             for arm in np.unique(t[rows]):
-                weights[rows[t[rows] == arm]] = self.weights(x, t[rows] == arm)
-        arms = ((y[t == arm], weights[t == arm]) for arm in (0, 1))
-        self.populations_ = tuple(kernel_estimate(own, part / np.abs(part).sum(), own, y) for own, part in arms)
+                in_arm = t[rows] == arm
+                weights[rows[in_arm]] = self.weights(x, in_arm)
+
+        populations = []
+        for arm in (0, 1):
+            outcomes = y[t == arm]
+            masses = weights[t == arm] / np.abs(weights[t == arm]).sum()
+            populations.append(kernel_estimate(outcomes, masses, outcomes, y))
+        self.populations_ = tuple(populations)
 
     def weights(self, x: Matrix, in_arm: Array) -> Array:
-        """(K_aa + n_a ridge I)^-1 K_a,all 1 / n."""
-        squares = euclidean_distances(x[:: -(-len(in_arm) // _SAMPLED_ROWS)], squared=True)
-        typical = np.median(squares[squares > 1e-9]) if squares.max() > 1e-9 else 1.0
-        kernel = rbf_kernel(x[in_arm], x, gamma=1 / (self.scale * typical))
+        """Weight one arm's rows, so that their weighted outcomes stand for all n rows.
+
+        With n_a rows in the arm and the kernel matrix K, the weights are (K[a, a] + n_a ridge I)⁻¹ K[a, all] 1 / n.
+
+        Parameters
+        ----------
+        x : ndarray or sparse array of shape (n, columns)
+            The standardised covariates.
+        in_arm : ndarray of bool of shape (n,)
+
+        Returns
+        -------
+        ndarray of shape (n_a,)
+            They may be negative.
+        """
+        kernel = rbf_kernel(x[in_arm], x, gamma=1 / (self.scale * _median_squared_distance(x)))
         gram = kernel.compress(in_arm, axis=1)
         gram[np.diag_indices_from(gram)] += len(gram) * self.ridge
         factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
@@ -64,3 +103,11 @@ class DKME(Estimator):
 
     def _outcomes(self, x: Matrix) -> tuple[Distribution, Distribution]:
         raise Unsupported("DKME gives the distribution of a population alone. Ask for `interventional_distribution`.")
+
+
+def _median_squared_distance(x: Matrix) -> float:
+    """Take the median over pairs of distinct rows, among evenly spaced ones. If all are alike, any scale will do."""
+    stride = math.ceil(x.shape[0] / _SAMPLED_ROWS)
+    squares = euclidean_distances(x[::stride], squared=True)
+    distinct = squares[squares > _LEAST_SQUARED_DISTANCE]
+    return np.median(distinct) if distinct.size else 1.0

@@ -1,7 +1,7 @@
 """GANITE: Yoon, Jordon and van der Schaar, Estimation of Individualized Treatment Effects using GANs, ICLR 2018."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,105 +14,171 @@ from noflite.data.scaling import Scaling
 from noflite.rules import SIZE, WEIGHT, Rule
 from noflite.training.batches import Draw, column, covariates
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, cross_entropy, layout_of, of_arm
-from noflite.training.network import Network, Update
+from noflite.training.network import Network, Stage, Update
 from noflite.training.optimizers import Optimizer
 
 from .sampling import SamplingEstimator
 
+_NOISE_INPUTS = 2
+_DISCRIMINATOR_REPEATS = 2
+
 
 def _mean(terms: Tensor) -> Tensor:
+    """Average activations over all but the members' axis."""
     return terms.mean((1, 2, 3))
 
 
 @dataclass(frozen=True)
 class GaniteNetwork(Network):
-    """Two GANs in turn. The imputer fills in each row's missing outcome; the generator then learns the pairs from x."""
+    """Two generative adversarial networks, trained one after the other.
+
+    In the paper's counterfactual block, an *imputer* reads (x, t, y) and noise, and fills in each row's missing
+    outcome. Its discriminator guesses which outcome of the completed pair is the real one. In the ITE block, a
+    *generator* reads x and noise, and gives both outcomes. Its discriminator tells those from the completed pairs.
+
+    A batch is drawn from the whole table, so its arms axis has size 1.
+
+    Attributes
+    ----------
+    columns : int
+        The number of covariates.
+    hidden : int
+        The width of the hidden layers.
+    """
 
     columns: int
     hidden: int
 
     @cached_property
     def _nets(self) -> dict[str, MLP]:
-        x, h = self.columns, self.hidden
-
-        def net(name: str, inputs: tuple[int, ...], widths: tuple[int, ...], copies: int = 1) -> MLP:
-            return MLP(name, inputs, widths, copies, "relu", activate_last=name.endswith("trunk"), start="glorot")
-
+        net = partial(MLP, activation="relu", start="glorot")
+        hidden = self.hidden
         nets = [
-            net("imputer.trunk", (x, 4), (h, h)),
-            net("imputer.heads", (h,), (h, 1), copies=2),
-            net("arm_critic.net", (x, 2), (h, h, 1)),
-            net("generator.trunk", (x, 2), (h, h)),
-            net("generator.heads", (h,), (h, 1), copies=2),
-            net("pair_critic.net", (x, 2), (h, h, 1)),
+            net("imputer.trunk", (self.columns, 2 + _NOISE_INPUTS), (hidden, hidden), activate_last=True),
+            net("imputer.heads", (hidden,), (hidden, 1), copies=2),
+            net("arm_discriminator.net", (self.columns, 2), (hidden, hidden, 1)),
+            net("generator.trunk", (self.columns, _NOISE_INPUTS), (hidden, hidden), activate_last=True),
+            net("generator.heads", (hidden,), (hidden, 1), copies=2),
+            net("pair_discriminator.net", (self.columns, 2), (hidden, hidden, 1)),
         ]
         return {net.name: net for net in nets}
 
     def layout(self) -> dict[str, Weight]:
+        """Describe the weights. Each of the four networks is a group of its own."""
         return layout_of(*self._nets.values())
 
-    def stages(self) -> list[list[Update]]:
-        noise = Draw("uniform", (1, 2, self.batch_size))
-        first = {"rows": Draw("rows", (1, self.batch_size)), "imputer_noise": noise}
-        second = first | {"generator_noise": noise}
-        return [
-            [
-                Update(self.arm_critic_loss, {"arm_critic": Optimizer()}, first, repeats=2),
-                Update(self.imputer_loss, {"imputer": Optimizer()}, first),
-            ],
-            [
-                Update(self.pair_critic_loss, {"pair_critic": Optimizer()}, second, repeats=2),
-                Update(self.generator_loss, {"generator": Optimizer()}, second),
-            ],
+    def stages(self) -> list[Stage]:
+        """Train the imputer and then the generator, by Adam. Each one's discriminator takes two steps to its one."""
+        noise = Draw("uniform", (1, _NOISE_INPUTS, self.batch_size))
+        imputer_draws = {"rows": Draw("rows", (1, self.batch_size)), "imputer_noise": noise}
+        generator_draws = imputer_draws | {"generator_noise": noise}
+        counterfactual_block = [
+            Update(
+                self.arm_discriminator_loss, {"arm_discriminator": Optimizer()}, imputer_draws, _DISCRIMINATOR_REPEATS
+            ),
+            Update(self.imputer_loss, {"imputer": Optimizer()}, imputer_draws),
         ]
+        ite_block = [
+            Update(
+                self.pair_discriminator_loss,
+                {"pair_discriminator": Optimizer()},
+                generator_draws,
+                _DISCRIMINATOR_REPEATS,
+            ),
+            Update(self.generator_loss, {"generator": Optimizer()}, generator_draws),
+        ]
+        return [counterfactual_block, ite_block]
 
-    def arm_critic_loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        return self._first_game(weights, batch)[0]
+    def arm_discriminator_loss(self, weights: Tensors, batch: Tensors) -> Tensor:
+        """Compute the cross-entropy of guessing t from x and the completed pair."""
+        discriminator_loss, _ = self._counterfactual_losses(weights, batch)
+        return discriminator_loss
 
     def imputer_loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        critic_loss, factual_error = self._first_game(weights, batch)
-        return batch["alpha"] * factual_error - critic_loss
+        """Compute alpha times the mean squared error on the factual outcome, less `arm_discriminator_loss`."""
+        discriminator_loss, factual_error = self._counterfactual_losses(weights, batch)
+        return batch["alpha"] * factual_error - discriminator_loss
 
-    def pair_critic_loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        return self._second_game(weights, batch)[0]
+    def pair_discriminator_loss(self, weights: Tensors, batch: Tensors) -> Tensor:
+        """Compute the cross-entropy of telling completed pairs from generated ones."""
+        discriminator_loss, _ = self._ite_losses(weights, batch)
+        return discriminator_loss
 
     def generator_loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        critic_loss, pair_error = self._second_game(weights, batch)
-        return batch["beta"] * pair_error - critic_loss
+        """Compute beta times the mean squared error on the completed pair, less `pair_discriminator_loss`."""
+        discriminator_loss, pair_error = self._ite_losses(weights, batch)
+        return batch["beta"] * pair_error - discriminator_loss
 
     def sample(self, weights: Tensors, x: Tensor, noise: Tensor) -> list[Tensor]:
-        code = self._nets["generator.trunk"](weights, x, noise)
-        return [self._nets["generator.heads"](of_arm(weights, arm), code) for arm in (0, 1)]
+        """Generate both potential outcomes from noise that is uniform on (-1, 1). `SamplingEstimator` gives shapes."""
+        features = self._nets["generator.trunk"](weights, x, noise)
+        return [self._nets["generator.heads"](of_arm(weights, arm), features) for arm in (0, 1)]
 
-    def _first_game(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """The critic guesses which outcome of the completed pair is the real one."""
+    def _counterfactual_losses(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """Give the first discriminator's cross-entropy, and the imputer's mean squared error."""
         x = covariates(batch)
-        pair, factual_error = self._complete(weights, batch, x)
-        logits = self._nets["arm_critic.net"](weights, x, pair)
+        completed, factual_error = self._complete(weights, batch, x)
+        logits = self._nets["arm_discriminator.net"](weights, x, completed)
         return _mean(cross_entropy(logits, column(batch, "t"))), factual_error
 
-    def _second_game(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """The critic tells completed pairs from generated ones."""
+    def _ite_losses(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """Give the second discriminator's cross-entropy, and the generator's mean squared error."""
         x = covariates(batch)
         completed, _ = self._complete(weights, batch, x)
         generated = self._pair("generator", weights, x, 2 * batch["generator_noise"] - 1)
-        real, fake = self._nets["pair_critic.net"](weights, x, torch.cat([completed, generated], dim=1)).chunk(2, dim=1)
-        return _mean(cross_entropy(real, 1.0) + cross_entropy(fake, 0.0)), _mean((generated - completed).square())
+        both = torch.cat([completed, generated], dim=1)  # on the spare arms axis, so that one pass judges both
+        real, fake = self._nets["pair_discriminator.net"](weights, x, both).chunk(2, dim=1)
+        discriminator_loss = _mean(cross_entropy(real, 1.0) + cross_entropy(fake, 0.0))
+        return discriminator_loss, _mean((generated - completed).square())
 
     def _complete(self, weights: Tensors, batch: Tensors, x: Inputs) -> tuple[Tensor, Tensor]:
-        t, y = column(batch, "t"), column(batch, "y")
+        """Give the imputer's pair with the factual outcome put back in, and its mean squared error on that outcome."""
+        t = column(batch, "t")
+        y = column(batch, "y")
         pair = self._pair("imputer", weights, x, torch.cat([t, y, 2 * batch["imputer_noise"] - 1], dim=2))
-        factual = torch.cat([1 - t, t], dim=2)
-        miss = factual * (y - pair)
-        return pair + miss, _mean(miss.square().sum(2, keepdim=True))
+        is_factual = torch.cat([1 - t, t], dim=2)
+        residual = is_factual * (y - pair)
+        return pair + residual, _mean(residual.square().sum(2, keepdim=True))
 
     def _pair(self, name: str, weights: Tensors, x: Inputs, extra: Tensor) -> Tensor:
-        """Both outcomes, on the features axis."""
-        return self._nets[f"{name}.heads"](weights, self._nets[f"{name}.trunk"](weights, x, extra)).transpose(1, 2)
+        """Run the imputer or the generator, and give both outcomes on the features axis."""
+        features = self._nets[f"{name}.trunk"](weights, x, extra)
+        return self._nets[f"{name}.heads"](weights, features).transpose(1, 2)
 
 
 class GANITE(SamplingEstimator):
-    """`steps` counts the iterations of each stage. `standardize` concerns x alone."""
+    """Generative adversarial networks for individual treatment effects.
+
+    One GAN imputes each training row's counterfactual outcome, and a second learns to generate the completed pairs from
+    the covariates alone. The generator tends to ignore its noise, so the distributions are far too narrow. They have no
+    density, and it takes no `rho`.
+
+    Parameters
+    ----------
+    hidden : int, default=30
+        The width of the hidden layers.
+    alpha : float, default=2
+        The weight of the imputer's squared error on the factual outcome.
+    beta : float, default=5
+        The weight of the generator's squared error on the completed pair.
+    lr : float, default=1e-3
+        The learning rate, for Adam.
+    batch_size : int, default=64
+        The number of rows in a batch.
+    steps : int, default=10000
+        The number of gradient steps of each GAN. Its discriminator takes twice as many.
+    draws : int, default=500
+        The number of pairs of outcomes that make up each row's predicted distribution.
+    standardize : bool, default=True
+        Whether to standardise the covariates. The outcome always is.
+    compile, device, n_jobs, random_state
+        As for `Noflite`.
+
+    References
+    ----------
+    Yoon, Jordon and van der Schaar (2018). GANITE: Estimation of Individualized Treatment Effects using Generative
+    Adversarial Nets. ICLR.
+    """
 
     rules: ClassVar[dict[str, Rule]] = SamplingEstimator.rules | {"hidden": SIZE, "alpha": WEIGHT, "beta": WEIGHT}
 
@@ -152,4 +218,4 @@ class GANITE(SamplingEstimator):
         return {"alpha": self.alpha, "beta": self.beta}
 
     def _noise(self, rng: np.random.Generator) -> Array:
-        return rng.uniform(-1, 1, (2, self.draws))
+        return rng.uniform(-1, 1, (_NOISE_INPUTS, self.draws))

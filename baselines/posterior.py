@@ -13,7 +13,18 @@ from noflite.rules import SIZE, SWITCH, Rule
 
 
 class PosteriorEstimator(Estimator):
-    """`components` replaces wider covariates by that many principal components of the training rows."""
+    """A Bayesian regression whose posterior over each row's two mean outcomes is taken to be normal.
+
+    Attributes
+    ----------
+    scaling_ : Scaling
+    projection_ : sklearn.decomposition.PCA or None
+        The principal components that replace the covariates, if there are more columns than `components`.
+
+    Notes
+    -----
+    A subclass has the settings `components` and `standardize`, and writes ``_infer`` and ``_posterior``.
+    """
 
     rules: ClassVar[dict[str, Rule]] = {
         "components": ("null or a whole number, at least 1", lambda value: value is None or SIZE[1](value)),
@@ -27,10 +38,12 @@ class PosteriorEstimator(Estimator):
         """Fit to dense covariates and a standardised outcome."""
 
     @abstractmethod
-    def _posterior(self, x: Array) -> NormalPosterior: ...
+    def _posterior(self, x: Array) -> NormalPosterior:
+        """Give the posterior of the standardised outcomes, at covariates prepared as those of `_infer` were."""
 
     def _fit(self, table: Observed) -> None:
-        self.scaling_, self.projection_ = Scaling.of(table, x=self.standardize, y=True), None
+        self.scaling_ = Scaling.of(table, x=self.standardize, y=True)
+        self.projection_ = None
         scaled = self.scaling_.table(table)
         if self.components and self.components < min(table.x.shape):
             from sklearn.decomposition import PCA

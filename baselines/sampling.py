@@ -15,10 +15,20 @@ from noflite.rules import SIZE, Rule
 from noflite.training.layers import Tensors
 
 _DRAWS_AT_ONCE = 4096
+_NOISE_STREAM = 3  # `Estimator` seeds its distributions with the streams 0 to 2
 
 
 class SamplingEstimator(NeuralEstimator):
-    """Every row is given the same random inputs, so its distribution doesn't depend on the rows beside it."""
+    """A generative model, whose distributions are the empirical ones of `draws` joint draws of both outcomes.
+
+    Every row is given the same random inputs, so its distribution doesn't depend on the rows beside it.
+
+    Notes
+    -----
+    A subclass writes ``_network`` and ``_settings``, as any `NeuralEstimator` does, and ``_noise``. Its network has a
+    method ``sample(weights, x, noise)``. That takes covariates of shape (1, rows, columns, 1) and noise of shape
+    (1, 1, inputs, draws), and gives the control and the treated outcomes, each of shape (1, rows, 1, draws).
+    """
 
     rules: ClassVar[dict[str, Rule]] = NeuralEstimator.rules | {"draws": SIZE}
     prediction_settings = ("draws",)
@@ -26,10 +36,12 @@ class SamplingEstimator(NeuralEstimator):
 
     @abstractmethod
     def _noise(self, rng: np.random.Generator) -> Array:
-        """The random inputs of `network_.sample`, (inputs, draws)."""
+        """Draw the random inputs of the network's ``sample``, with shape (inputs, draws)."""
 
     def _joint_draws(self, x: Matrix) -> tuple[Array, Array]:
-        noise = torch.from_numpy(self._noise(np.random.default_rng([self.seed_, 3])))[None, None]
+        """Draw each row's control and treated outcomes in pairs. Both arrays have the shape (rows, draws)."""
+        rng = np.random.default_rng([self.seed_, _NOISE_STREAM])
+        noise = torch.from_numpy(self._noise(rng))[None, None]
 
         def sample(weights: Tensors, rows: Tensor) -> Tensor:
             # The rows take the arms axis and the draws the batch axis, so that x passes the first layer only once.

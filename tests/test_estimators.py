@@ -161,11 +161,7 @@ def test_fitting_keeps_the_callers_handling_of_denormals(flushing, make_table):
 
 @pytest.mark.parametrize(
     ("name", "setting"),
-    [
-        ("noflite", {"truncation": 0.2}),
-        ("ccn", {"truncation": 0.2}),
-        ("cevae", {"draws": 3})
-    ],
+    [("noflite", {"truncation": 0.2}), ("ccn", {"truncation": 0.2}), ("cevae", {"draws": 3})],
 )
 def test_the_population_follows_set_params(name, setting, make_table):
     table = make_table(60)
@@ -186,7 +182,10 @@ def test_a_loaded_model_refuses_a_population_of_other_settings(make_table):
         loaded.set_params(truncation=0.2).quantile_effect(0.9)
 
 
-@pytest.mark.parametrize(("name", "setting"), [("infs", {"target_bins": 3}), ("bart", {"per_arm": False}), ("auto", {"without": ["widening"]})])
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [("infs", {"target_bins": 3}), ("bart", {"per_arm": False}), ("auto", {"without": ["widening"]})],
+)
 def test_a_setting_of_the_fit_waits_for_the_next_fit(name, setting, make_table):
     table = make_table(60)
     model = fit(brief(name), table)

@@ -26,6 +26,7 @@ from noflite.errors import InputError, Unsupported
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.metrics.population import wasserstein
+from noflite.models.batch import fit_many
 from noflite.models.infs.correction import Histogram, correction_weights
 from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.target import TargetFlows
@@ -208,11 +209,26 @@ def test_the_population_is_the_training_rows_as_they_were(make_table):
     assert mean == pytest.approx(model.outcome_distribution(rows, 1).mean().mean(), abs=1e-3)
 
 
-def test_a_first_stage_is_trained_once_for_the_methods_that_share_it(monkeypatch):
-    trained, original = [], Stack.train
-    monkeypatch.setattr(
-        Stack, "train", lambda self: trained.append(type(self.first.network).__name__) or original(self)
-    )
+@pytest.fixture
+def trained(monkeypatch):
+    """The class of each stack's network, in the order of training."""
+    names, original = [], Stack.train
+    monkeypatch.setattr(Stack, "train", lambda self: names.append(type(self.first.network).__name__) or original(self))
+    return names
+
+
+def test_a_first_stage_is_reused_only_from_the_given_cache(trained, make_table, tmp_path):
+    table, counts, effects = make_table(60), [], []
+    for cache in (tmp_path / "shared", tmp_path / "shared", None):
+        model = CNF(steps=5, random_state=0)
+        assert fit_many([model], [table], cache) == [None]
+        counts.append(len(trained))
+        effects.append(model.effect(table.x))
+    assert counts == [1, 1, 2]
+    assert_allclose(effects[1], effects[0], rtol=0)
+
+
+def test_a_first_stage_is_trained_once_for_the_methods_that_share_it(trained):
     for name in ("infs", "cnf_ts", "cnf", "infs_uncorrected"):
         steps = ["model.steps=5"]
         if name.startswith("infs"):

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 import torch
@@ -22,7 +23,7 @@ from noflite import AutoNoflite, INFs, Noflite, assess, load
 from noflite.cli import main
 from noflite.errors import NofliteError
 from noflite.models.batch import fit_many
-from noflite.nuisance.overlap import Overlap
+from noflite.nuisance import overlap
 from noflite.training import layers, parallel, workers
 
 TESTS = Path(__file__).parent
@@ -101,7 +102,7 @@ def test_one_job_is_one_thread_and_no_process(model, make_table, monkeypatch):
     monkeypatch.setattr(parallel, "in_processes", lambda *_, **__: pytest.fail("a process was started"))
     assess(model, table.x, table.y, treatment=table.t)
     assess(Constant(), table.x, table.y, treatment=table.t, n_jobs=1)
-    monkeypatch.setattr(Overlap, "fit", counting(Overlap.fit))
+    monkeypatch.setattr(overlap, "fit_propensity", counting(overlap.fit_propensity))
     with threadpool_limits(2):
         model.fit(table.x, table.y, treatment=table.t)
         monkeypatch.setattr(layers._Product, "apply", counting(layers._Product.apply))
@@ -110,6 +111,32 @@ def test_one_job_is_one_thread_and_no_process(model, make_table, monkeypatch):
         assert {pool["num_threads"] for pool in threadpool_info()} == {2}
     assert threads == {1}
     assert fit_many([model, clone(model)], [table, table]) == [None, None]
+
+
+@pytest.mark.parametrize("model", ["noflite_auto", "noflite", "infs"])
+def test_one_job_starts_no_process_in_a_benchmark(model, monkeypatch):
+    monkeypatch.setattr(parallel, "cpu_count", lambda: 4)
+    monkeypatch.setattr(parallel, "in_processes", lambda *_, **__: pytest.fail("a process was started"))
+    brief = {
+        "noflite_auto": ["model.effort=0.01"],
+        "noflite": ["model.steps=5"],
+        "infs": ["model.steps=5", "model.target_steps=5"],
+    }
+    assert main(["run", "dataset=ihdp_sim", "replications=2", f"model={model}", *brief[model], "n_jobs=1"]) == 0
+
+
+def test_one_job_starts_no_process_in_fit_or_predict(make_table, monkeypatch):
+    monkeypatch.setattr(parallel, "cpu_count", lambda: 4)
+    monkeypatch.setattr(parallel, "in_processes", lambda *_, **__: pytest.fail("a process was started"))
+    table = make_table(80)
+    pd.DataFrame(table.x, columns=["a", "b", "c"]).assign(t=table.t, y=table.y).to_csv("rows.csv", index=False)
+    assert main(["fit", "rows.csv", "--treatment", "t", "--outcome", "y", "--out", "model", "--n-jobs", "1"]) == 0
+    assert main(["predict", "model", "rows.csv", "--out", "answers.csv", "--n-jobs", "1"]) == 0
+
+
+def test_only_a_worker_process_is_held_to_one_core():
+    assert parallel.spread(parallel.cores, [3, 3], "", workers=1) == [3, 3]
+    assert parallel.spread(parallel.cores, [3, 3], "", workers=2) == [1, 1]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
