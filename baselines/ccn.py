@@ -40,10 +40,9 @@ class CcnNetwork(Network):
 
     Its parts are connected like this::
 
-        x -> balanced representation --+-> critic -> the Wasserstein distance between the arms
-                                       +--------------------------+
-        x -> selection representation -+--------------------------+-> with u -> the logit of P(y < u | x, t)
-                                       +-> propensity ------------+
+        x -> balanced representation -> critic -> the Wasserstein distance between the arms
+        x -> selection representation -> propensity
+        (both representations, propensity, u) -> the classifier of arm t -> the logit of P(y < u | x, t)
 
     Attributes
     ----------

@@ -51,7 +51,8 @@ def series_density(histogram: Histogram, low: float, high: float, terms: int, po
 class CNFSeries(TwoStage, CNF):
     """Each arm's one-step estimate over a `CNF`, projected onto a truncated cosine series. It is for populations only.
 
-    The series spans the range of the training outcomes. `series_density` gives its formula.
+    The series spans the range of the training outcomes. `series_density` gives its formula. The defaults of
+    `noise_r`, `noise_y` and `lr` differ from `CNF`'s, but ``model=cnf_ts`` sets them to the same values.
 
     Parameters
     ----------
@@ -61,13 +62,13 @@ class CNFSeries(TwoStage, CNF):
         The number of bins in the flow's spline.
     hidden : int, default=10
         The width of the representation and of the hidden layers.
-    noise_r : float, default=0.1
+    noise_r : float, default=0.01
         The SD of the training noise on the representation.
-    noise_y : float, default=0.05
+    noise_y : float, default=0.01
         The SD of the training noise on the standardised outcome.
     optimizer : {"adam", "sgd"}, default="sgd"
         Adam's learning rate falls to 0 along a cosine. SGD has a momentum of 0.9.
-    lr : float, default=0.001
+    lr : float, default=0.005
         The learning rate.
     batch_size : int, default=64
         The number of rows in a batch, half from each arm.

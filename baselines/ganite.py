@@ -1,5 +1,6 @@
 """GANITE: Yoon, Jordon and van der Schaar, Estimation of Individualized Treatment Effects using GANs, ICLR 2018."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar
@@ -72,19 +73,16 @@ class GaniteNetwork(Network):
         noise = Draw("uniform", (1, _NOISE_INPUTS, self.batch_size))
         imputer_draws = {"rows": Draw("rows", (1, self.batch_size)), "imputer_noise": noise}
         generator_draws = imputer_draws | {"generator_noise": noise}
+
+        def discriminator(group: str, loss: Callable[[Tensors, Tensors], Tensor], draws: dict[str, Draw]) -> Update:
+            return Update(loss, {group: Optimizer()}, draws, repeats=_DISCRIMINATOR_REPEATS)
+
         counterfactual_block = [
-            Update(
-                self.arm_discriminator_loss, {"arm_discriminator": Optimizer()}, imputer_draws, _DISCRIMINATOR_REPEATS
-            ),
+            discriminator("arm_discriminator", self.arm_discriminator_loss, imputer_draws),
             Update(self.imputer_loss, {"imputer": Optimizer()}, imputer_draws),
         ]
         ite_block = [
-            Update(
-                self.pair_discriminator_loss,
-                {"pair_discriminator": Optimizer()},
-                generator_draws,
-                _DISCRIMINATOR_REPEATS,
-            ),
+            discriminator("pair_discriminator", self.pair_discriminator_loss, generator_draws),
             Update(self.generator_loss, {"generator": Optimizer()}, generator_draws),
         ]
         return [counterfactual_block, ite_block]

@@ -130,7 +130,8 @@ def test_one_job_starts_no_process_in_fit_or_predict(make_table, monkeypatch):
     monkeypatch.setattr(parallel, "in_processes", lambda *_, **__: pytest.fail("a process was started"))
     table = make_table(80)
     pd.DataFrame(table.x, columns=["a", "b", "c"]).assign(t=table.t, y=table.y).to_csv("rows.csv", index=False)
-    assert main(["fit", "rows.csv", "--treatment", "t", "--outcome", "y", "--out", "model", "--n-jobs", "1"]) == 0
+    roles = ["--treatment", "t", "--outcome", "y", "--all-covariates"]
+    assert main(["fit", "rows.csv", *roles, "--out", "model", "--n-jobs", "1"]) == 0
     assert main(["predict", "model", "rows.csv", "--out", "answers.csv", "--n-jobs", "1"]) == 0
 
 

@@ -181,7 +181,7 @@ class Stack:
                 rows += member.rows
         joined = {}
         for name, table in self.first.tables.items():
-            whole = np.concatenate([tables[name] for tables in distinct], dtype=_training_dtype(table))
+            whole: Array = np.concatenate([tables[name] for tables in distinct], dtype=_training_dtype(table))
             joined[name] = self._tensor(np.ascontiguousarray(whole))
         return joined, [first_row_by_id[id(member.tables)] for member in self.members]
 
@@ -202,7 +202,7 @@ class Stack:
                 break
 
         names = [f"{type(self.first.network).__name__}/{update.name}" for update in stage]
-        by_member = np.transpose(losses)  # (members, updates, blocks)
+        by_member: Array = np.transpose(losses)  # (members, updates, blocks)
         for curves, own in zip(self.curves, by_member, strict=True):
             curves.extend(LossCurve(name, stops, curve) for name, curve in zip(names, own, strict=True))
 

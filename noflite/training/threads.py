@@ -43,6 +43,7 @@ def _limit_forked_child() -> None:
     """Keep a forked child to one thread.
 
     GNU OpenMP's threads don't survive a fork, and a child that hands them work waits for them for ever.
+
     This covers what `one_thread` can't: models that use threads, and distributions, which are evaluated on demand.
     """
     torch.set_num_threads(1)

@@ -1,5 +1,6 @@
 """NOFLITE's network and loss: Vanderschueren, Berrevoets and Verbeke, TMLR 2023."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -32,7 +33,7 @@ _LOG_SCALE_LIMIT = 15.0
 _GRADIENT_CLIP = 10.0
 _CONDITIONER_SHRINKAGE = 10  # the conditioner's last layer starts this many times smaller than usual
 _KNOT_TOLERANCE = 1e-2  # the first knots need only lie near their scores, because the score is then evaluated at them
-_NUMBERS_A_KNOT = 4
+_NUMBERS_A_KNOT = 4  # a rough size, by which the rows are cut into blocks
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class NofliteNetwork(Network):
             layout |= self._conditioner_layout()
         return layout
 
-    def stages(self) -> list[Stage]:
+    def stages(self) -> Sequence[Stage]:
         """Train all the weights on `loss`, by Adam."""
         draws = {"rows": Draw("rows", (2, self.arm_batch)), "y_draws": Draw("normal", (2, 1, self.arm_batch))}
         if self.noisy_x:
