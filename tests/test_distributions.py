@@ -15,7 +15,7 @@ from noflite.distributions import (
 )
 from noflite.distributions.difference import Difference
 from noflite.distributions.packing import pack, unpack
-from noflite.distributions.spline import FIRST_SCORES
+from noflite.distributions.spline import FIRST_NORMAL_SCORES
 from noflite.errors import InputError, Unsupported
 
 LEVELS = np.array([0.001, 0.05, 0.3, 0.5, 0.8, 0.95, 0.999])
@@ -31,8 +31,8 @@ def traced(frozen):
         normal_scores = np.where(lower, special.ndtri(frozen.cdf(points)), -special.ndtri(frozen.sf(points)))
         return normal_scores, frozen.logpdf(points) - stats.norm.logpdf(normal_scores)
 
-    tails = special.ndtr(-np.abs(FIRST_SCORES))
-    knots = np.where(FIRST_SCORES < 0, frozen.ppf(tails), frozen.isf(tails))
+    tails = special.ndtr(-np.abs(FIRST_NORMAL_SCORES))
+    knots = np.where(FIRST_NORMAL_SCORES < 0, frozen.ppf(tails), frozen.isf(tails))
     return SplineDistribution.trace(normal_scores_and_log_slopes, knots[None])
 
 

@@ -13,7 +13,7 @@ from noflite.distributions.continuous import Continuous, normal_log_density
 from noflite.distributions.rational_quadratic import position_of, rise
 from noflite.distributions.roots import Increasing
 
-FIRST_SCORES = np.array([-16.0, -8.0, -4.0, -2.0, 0.0, 2.0, 4.0, 8.0, 16.0])
+FIRST_NORMAL_SCORES = np.array([-16.0, -8.0, -4.0, -2.0, 0.0, 2.0, 4.0, 8.0, 16.0])
 """Good normal scores for the knots that `SplineDistribution.trace` starts from."""
 
 _KNOTS_IN_QUADRATURE = 33

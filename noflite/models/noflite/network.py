@@ -11,7 +11,7 @@ from torch import Tensor
 from noflite.arrays import Array
 from noflite.distributions import Normal, SplineDistribution
 from noflite.distributions.base import blocks
-from noflite.distributions.spline import FIRST_SCORES
+from noflite.distributions.spline import FIRST_NORMAL_SCORES
 from noflite.models.noflite.flows import Flow
 from noflite.models.noflite.priors import NormalPrior, Prior
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
@@ -178,8 +178,8 @@ class NofliteNetwork(Network):
             scores, prior_log_slope = self.prior.score((latents - mean[rows]) / scale[rows])
             return scores, flow_log_slope + prior_log_slope - log_scale[rows]
 
-        latents = mean + scale * self.prior.latent(FIRST_SCORES)
-        row_blocks = blocks(len(raw), _NUMBERS_A_KNOT * len(FIRST_SCORES))
+        latents = mean + scale * self.prior.latent(FIRST_NORMAL_SCORES)
+        row_blocks = blocks(len(raw), _NUMBERS_A_KNOT * len(FIRST_NORMAL_SCORES))
         knots = np.vstack([self.flow.inverse(latents[rows], raw[rows], _KNOT_TOLERANCE) for rows in row_blocks])
         return SplineDistribution.trace(score, np.sort(knots))
 
