@@ -31,6 +31,7 @@ from noflite.rules import Rule, require
 from noflite.training.threads import one_thread
 
 _POPULATION_ROWS = 50_000
+_EFFECT_STREAM = 2  # each arm's draws come from the random stream of its own number
 _FITTED_ATTRIBUTES = (
     "training_columns_",
     "n_features_in_",
@@ -57,7 +58,8 @@ class Estimator(BaseEstimator, ABC):
     seed_ : int
         The seed that the fit drew from `random_state`.
     populations_ : tuple of Distribution or None
-        The population's distributions under control and treatment, if the fit estimates them itself.
+        The population's distributions under control and treatment, if the fit estimates them itself. A loaded
+        model always has them, as it lacks the training rows to average over.
     held_out_ : HeldOutPredictions or None
         Its predictions for its own training rows, if the fit cross-fits. They aren't saved.
 
@@ -253,7 +255,7 @@ class Estimator(BaseEstimator, ABC):
             One distribution a row.
         """
         with self._threads():
-            return self._seeded(self._effect(self._encode(X)[0], rho), stream=2)
+            return self._seeded(self._effect(self._encode(X)[0], rho), stream=_EFFECT_STREAM)
 
     def outcome_distribution(self, X: Any, treatment: int) -> Distribution:
         """Predict the distribution of each row's potential outcome in one arm.
@@ -263,7 +265,7 @@ class Estimator(BaseEstimator, ABC):
         X : data frame, array or sparse matrix
             With the columns that the model was fitted to.
         treatment : {0, 1}
-            0 for control and 1 for treatment.
+            0 for the control arm and 1 for the treated arm, whatever their labels were in `fit`.
 
         Returns
         -------
@@ -280,7 +282,7 @@ class Estimator(BaseEstimator, ABC):
         Parameters
         ----------
         treatment : {0, 1}
-            0 for control and 1 for treatment.
+            0 for the control arm and 1 for the treated arm, whatever their labels were in `fit`.
         X : data frame, array or sparse matrix, optional
             The population, whose rows' distributions are averaged. By default it is the training rows.
 
@@ -339,9 +341,7 @@ class Estimator(BaseEstimator, ABC):
             1 where treatment is recommended, and else 0.
         """
         effect = self.effect_distribution(X, rho)
-        if isinstance(X, pd.DataFrame) and isinstance(cost, pd.Series):
-            require_aligned({"X": X, "cost": cost}, [X, cost])
-        costs = np.reshape(cost, (-1, 1))
+        costs = _costs(cost, X, len(effect))[:, np.newaxis]
         with self._threads():
             if utility is None:
                 return (effect.mean() > costs[:, 0]).astype(int)
@@ -366,7 +366,7 @@ class Estimator(BaseEstimator, ABC):
         with self._threads():
             return unfamiliar | self._overlap().outside(x)
 
-    def summary(self, X: Any, rho: float | None = None, cost: float = 0.0) -> pd.DataFrame:
+    def summary(self, X: Any, rho: float | None = None, cost: ArrayLike = 0.0) -> pd.DataFrame:
         """Give the usual answers for each row, as `noflite predict` writes them.
 
         Parameters
@@ -375,7 +375,7 @@ class Estimator(BaseEstimator, ABC):
             With the columns that the model was fitted to.
         rho : float, optional
             As for `effect_distribution`.
-        cost : float, default=0
+        cost : float or array-like of shape (rows,), default=0
             Of treating, in the outcome's units.
 
         Returns
@@ -391,7 +391,7 @@ class Estimator(BaseEstimator, ABC):
             answers["q05"], answers["q50"], answers["q95"] = effect.quantile([0.05, 0.5, 0.95]).T
             chance, low, high = effect.prob_positive_and_bounds()
             answers |= {"p_positive": chance, "p_positive_low": low, "p_positive_high": high}
-            answers["recommended"] = (answers["mean"] > cost).astype(int)
+            answers["recommended"] = (answers["mean"] > _costs(cost, X, len(effect))).astype(int)
             answers["outside_overlap"] = (unfamiliar | self._overlap().outside(x)).astype(int)
         return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -513,6 +513,16 @@ class Estimator(BaseEstimator, ABC):
 
     def _seeded(self, distribution: Distribution, stream: int) -> Distribution:
         return replace(distribution, rng=np.random.default_rng([self.seed_, stream]))
+
+
+def _costs(cost: ArrayLike, X: Any, rows: int) -> Array:
+    """Give the cost of treating each row of X, or raise an `InputError`."""
+    if isinstance(X, pd.DataFrame) and isinstance(cost, pd.Series):
+        require_aligned({"X": X, "cost": cost}, [X, cost])
+    costs = np.ravel(np.asarray(cost, float))
+    if len(costs) not in (1, rows) or np.isnan(costs).any():
+        raise InputError(f"cost must be one number, or one for each of the {rows} rows, with no gap.")
+    return np.broadcast_to(costs, rows)
 
 
 def _arm(treatment: int) -> int:

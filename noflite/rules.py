@@ -28,6 +28,10 @@ def _is_rate(value: Any) -> bool:
     return isinstance(value, Real) and 0 < float(value) < np.inf
 
 
+def _is_probability(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) <= 1
+
+
 def _is_tail(value: Any) -> bool:
     return isinstance(value, Real) and 0 <= float(value) < 0.5
 
@@ -45,6 +49,7 @@ WEIGHT_OR_AUTO: Rule = ("auto or a number, at least 0", lambda value: value == "
 RATE: Rule = ("a number above 0", _is_rate)
 SWITCH: Rule = ("true or false", lambda value: isinstance(value, bool | np.bool_))
 TAIL: Rule = ("at least 0 and below 0.5", _is_tail)
+PROBABILITY: Rule = ("a number from 0 to 1", _is_probability)
 N_JOBS: Rule = ("a whole number other than 0", _is_n_jobs)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special, stats
 
 from noflite import AutoNoflite, assess, load
-from noflite.errors import InputError
+from noflite.errors import InputError, NofliteError
 from noflite.models.auto.learners import LEARNERS, Learner
 from noflite.models.auto.stacking import Stacking, simplex_weights
 
@@ -52,7 +52,7 @@ def test_an_effect_that_grows_is_followed_past_every_training_outcome():
 
 def test_products_are_not_sought_where_the_pursuit_earns_nothing():
     model, _ = fitted(lambda x, t: stats.norm(np.exp(x.sum(axis=1) / 6) + t, 0.2), rows=500, columns=20)
-    assert list(model.learner_weights_) == ["index", "narrow", "wide", "pursuit"]
+    assert ("pursuit" in model.learner_weights_, "products" in model.learner_weights_) == (True, False)
 
 
 def test_pure_noise_gives_no_effect_and_no_false_confidence():
@@ -180,6 +180,27 @@ def test_a_learner_added_to_the_list_is_stacked_named_and_saved():
         assert "waves" not in model.set_params(without=["waves"]).fit(x, y, treatment=t).learner_weights_
     finally:
         LEARNERS.remove(Waves)
+    with pytest.raises(InputError, match="learner 'waves', which this noflite lacks"):
+        load("model")
+
+
+@pytest.mark.parametrize(
+    ("flaw", "message"),
+    [
+        ({"name": "pursuit"}, "a name of its own"),
+        ({"predict": lambda self, x: np.zeros((len(x), 2))}, r"must predict \(members, rows, 2\)"),
+        ({"predict": lambda self, x: np.full((1, len(x), 2), np.nan)}, "'waves' predicted NaN"),
+        ({"state": lambda self: {"by_arm": {0: 1.0}}}, "'waves' must be plain data.*keys are text"),
+    ],
+)
+def test_a_faulty_learner_is_named(flaw, message, make_table):
+    table, others = make_table(60), ["index", "narrow", "wide", "pursuit", "products"]
+    LEARNERS.append(type("Faulty", (Waves,), flaw))
+    try:
+        with pytest.raises(NofliteError, match=message):
+            AutoNoflite(effort=0.01, without=others, n_jobs=1).fit(table.x, table.y, treatment=table.t).save("model")
+    finally:
+        LEARNERS.pop()
 
 
 def test_assess_reuses_the_fits_own_cross_fitting(make_table, monkeypatch):

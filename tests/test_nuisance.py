@@ -94,6 +94,23 @@ def test_the_average_effects_interval_covers(make_table):
     assert sum(low < 2 < high for low, high in intervals) >= 26
 
 
+def test_arms_given_as_numbers_or_by_a_control_label_keep_their_meaning(make_table):
+    table = make_table(300)
+    difference = table.y[table.t].mean() - table.y[~table.t].mean()
+    assert_allclose(Constant().fit_observed(Observed(table.x, 1 * table.t, table.y)).effect(table.x), difference)
+    model = Constant().fit(table.x, table.y, treatment=1 * table.t, control=1)
+    checks = assess(model, table.x, table.y, treatment=1 * table.t)
+    assert checks.population_average_effect.estimate == pytest.approx(-2, abs=0.4)
+    with pytest.raises(InputError, match="model's arms"):
+        model.score(table.x, table.y, treatment=1 + table.t)
+    for question in (checks.coverage, checks.population_average_effect.confidence_interval):
+        with pytest.raises(InputError, match="level must be"):
+            question(95)
+    for cost in (np.nan, [1, 2]):
+        with pytest.raises(InputError, match="cost must be"):
+            model.summary(table.x, cost=cost)
+
+
 def test_the_r_loss_grows_as_the_effects_squared_error(make_table):
     table = make_table(4000)
     true, propensity = 2 + table.x[:, 1], special.expit(0.7 * table.x[:, 0] - 0.4)

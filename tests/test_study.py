@@ -244,7 +244,7 @@ def test_held_out_checks_expose_an_overfitted_model(make_table):
     table = make_table(120, columns=20)
     found = assess(Noflite(l1=0, flow_layers=0, steps=300, random_state=0), table.x, table.y, treatment=table.t)
     assert found.coverage(0.9) < 0.6
-    assert found.held_out.log_likelihood.mean() < found.held_out.marginal_log_likelihood.mean()
+    assert found.held_out.log_likelihood.mean() < found.held_out.baseline_log_likelihood.mean()
 
 
 def test_held_out_checks_of_a_binary_outcome(make_table):
@@ -252,8 +252,8 @@ def test_held_out_checks_of_a_binary_outcome(make_table):
     found = assess(AutoNoflite(effort=0.15, random_state=0), table.x, table.y > 1, treatment=table.t)
     assert stats.kstest(found.held_out.pit, "uniform").pvalue > 1e-3
     entropies = [stats.bernoulli(np.mean(table.y[table.t == arm] > 1)).entropy() for arm in table.t]
-    assert found.held_out.marginal_log_likelihood.mean() == pytest.approx(-np.mean(entropies), abs=0.02)
-    assert found.held_out.log_likelihood.mean() > found.held_out.marginal_log_likelihood.mean() + 0.1
+    assert found.held_out.baseline_log_likelihood.mean() == pytest.approx(-np.mean(entropies), abs=0.02)
+    assert found.held_out.log_likelihood.mean() > found.held_out.baseline_log_likelihood.mean() + 0.1
 
 
 @pytest.mark.parametrize("rho", [-1, -0.6, 0, 0.7, 1])

@@ -8,19 +8,21 @@ import numpy as np
 from noflite.analysis import calibration
 from noflite.analysis.average_effect import AverageEffect, average_effect
 from noflite.analysis.held_out import HeldOut, predict_held_out
+from noflite.data.columns.cells import Cells
+from noflite.data.frames import as_column
 from noflite.data.observed import Observed
 from noflite.data.preparing import prepare
 from noflite.errors import InputError
 from noflite.estimator import Estimator
 from noflite.training.threads import one_thread
 
-SMALLEST_ARM = 20
+_LEAST_ROWS_AN_ARM = 20
 _LEAST_EVENTS = 10
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """What `assess` gives: the held-out predictions, with a method for each question that they answer.
+    """What `assess` gives: the held-out predictions, with a method or a property for each question that they answer.
 
     Attributes
     ----------
@@ -64,7 +66,7 @@ def assess(
     model : Estimator
         It needn't be fitted, and isn't changed.
     X, y, treatment, control
-        As for the model's `fit`.
+        As for the model's `fit`. A model that was fitted to the same two labels knows which is the control.
     n_jobs : int, optional
         The most processes to use. By default the model's own `n_jobs`, or else one for each core.
 
@@ -91,6 +93,10 @@ def assess(
     True
     """
     model.check_settings()
+    if control is None and hasattr(model, "training_columns_"):
+        arms = model.training_columns_.arms
+        if arms.are_those_of(Cells("treatment", as_column(treatment, "The treatment"))):
+            control = arms.control
     with one_thread():
         table = prepare(X, y, treatment, control)[0]
     check_assessable(table)
@@ -99,7 +105,7 @@ def assess(
 
 def check_assessable(table: Observed) -> None:
     """Raise an `InputError` if an arm is too small, or the outcome varies in too few rows, to hold rows out."""
-    table.require_arms(SMALLEST_ARM, "checking a model")
+    table.require_arms(_LEAST_ROWS_AN_ARM, "checking a model")
     varying = len(table) - np.unique(table.y, return_counts=True)[1].max()
     if varying < _LEAST_EVENTS:
         raise InputError(

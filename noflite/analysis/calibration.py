@@ -3,6 +3,8 @@
 import numpy as np
 
 from noflite.analysis.held_out import HeldOut
+from noflite.errors import InputError
+from noflite.rules import PROBABILITY, require
 
 
 def coverage(rows: HeldOut, level: float, arm: int | None = None) -> float:
@@ -20,5 +22,8 @@ def coverage(rows: HeldOut, level: float, arm: int | None = None) -> float:
     -------
     float
     """
+    require(PROBABILITY, "level", level)
+    if arm not in (None, 0, 1):
+        raise InputError(f"arm must be 0 or 1, not {arm!r}.")
     pit = rows.pit if arm is None else rows.pit[rows.treated == arm]
     return float(np.mean(np.abs(pit - 0.5) <= level / 2))

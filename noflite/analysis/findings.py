@@ -8,6 +8,9 @@ from scipy import stats
 from noflite.analysis.assessment import Assessment
 from noflite.estimator import Estimator
 from noflite.io.tables.study import StudyData
+from noflite.nuisance.trimming import Trimming
+
+_MANY_EXTREME = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,10 @@ class Findings:
             if abs(coverage - 0.9) > max(3 * standard_error, 0.02):
                 lines[-1] += " They are too narrow." if coverage < 0.9 else " They are too wide."
         lines.append(f"Both arms: 90% intervals hold {self.assessment.coverage(0.9):.1%} of outcomes.")
-        gain = rows.log_likelihood - rows.marginal_log_likelihood
+        gain = rows.log_likelihood - rows.baseline_log_likelihood
         lines.append(
             f"Log-likelihood: {rows.log_likelihood.mean():.3f} a row, against "
-            f"{rows.marginal_log_likelihood.mean():.3f} when covariates are ignored "
+            f"{rows.baseline_log_likelihood.mean():.3f} when covariates are ignored "
             f"(gain {gain.mean():.3f} ± {stats.sem(gain):.3f})."
         )
         if gain.mean() <= 2 * stats.sem(gain):
@@ -61,9 +64,15 @@ class Findings:
         return lines
 
     def _average(self) -> list[str]:
-        average = self.assessment.population_average_effect
+        average, rows = self.assessment.population_average_effect, self.assessment.held_out
         low, high = average.confidence_interval()
-        return [
+        lines = [
             f"{average.estimate:.4g}, with 95% confidence interval {low:.4g} to {high:.4g} (doubly robust).",
             "That interval is for the average only. One person's is q05 to q95 from `noflite predict`.",
         ]
+        if Trimming(float(rows.treated.mean())).is_extreme(rows.propensity).mean() > _MANY_EXTREME:
+            lines.append(
+                "Many rows have hardly any like them in the other arm. For those it rests on the outcome model alone, "
+                "whose error the interval leaves out."
+            )
+        return lines

@@ -8,7 +8,7 @@ from noflite.analysis.description import for_terminal
 from noflite.analysis.findings import Findings
 from noflite.analysis.held_out import predict_held_out
 from noflite.analysis.page import write_checks
-from noflite.data.preparing import Columns, identifiable_rows
+from noflite.data.preparing import Columns, encode_and_check
 from noflite.io.schema import MODELS
 from noflite.io.tables.study import StudyData
 from noflite.training.threads import one_thread
@@ -32,7 +32,7 @@ def fit(data: StudyData, model_name: str, settings: dict[str, Any], out: Path, p
     model = MODELS[model_name].kind()
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
     with one_thread():
-        table = identifiable_rows(data.encoder, data.x, data.y, data.treated)
+        table = encode_and_check(data.encoder, data.x, data.y, data.treated)
     check_assessable(table)
     model.fit_observed(table, Columns(data.encoder, data.arms, data.id))
     assessment = Assessment(predict_held_out(model, table, settings["n_jobs"]))

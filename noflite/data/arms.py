@@ -30,6 +30,10 @@ class Arms:
     control: str
     treated: str
 
+    def are_those_of(self, cells: Cells) -> bool:
+        """Tell whether a treatment column holds these two labels and no other, in any spelling."""
+        return set(meanings(cells.spellings)) == set(meanings([self.control, self.treated]))
+
 
 def has_arm(cells: Cells, control: object = None) -> Array:
     """Tell which rows' treatment isn't missing. The `control`'s label never is, even if it is NA."""

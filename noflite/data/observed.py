@@ -30,11 +30,11 @@ class Observed:
     y : ndarray
         The factual outcome.
     weight : ndarray or None
-        Each row's sampling weight. No model reads it yet.
+        Each row's sampling weight. No model or analysis reads it yet.
     cluster : ndarray or None
-        Each row's cluster. The rows of one cluster share a fold.
+        Each row's cluster. The rows of one cluster share a fold, but standard errors don't yet allow for clusters.
     propensity : ndarray or None
-        Each row's probability of treatment, where the design fixes it. No model reads it yet.
+        Each row's probability of treatment, where the design fixes it. No model or analysis reads it yet.
     """
 
     x: Matrix
@@ -43,6 +43,10 @@ class Observed:
     weight: Array | None = None
     cluster: Array | None = None
     propensity: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.t.dtype != bool:  # as an index, 0 and 1 would pick rows by position
+            object.__setattr__(self, "t", _checked_arms(self.t))
 
     @classmethod
     def checked(cls, x: Any, y: ArrayLike, treatment: ArrayLike) -> Observed:

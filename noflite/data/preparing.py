@@ -12,6 +12,7 @@ from noflite.data.columns.quantities import read_outcome
 from noflite.data.encoding import Encoder, fit_encoder
 from noflite.data.frames import as_column, as_frame, require_aligned
 from noflite.data.observed import Observed
+from noflite.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Columns:
     def observe(self, x: Any, y: Any, treatment: Any) -> Observed:
         """Turn further rows into numbers, as the training rows were. The arguments are those of `prepare`."""
         outcome, labels = _aligned_columns(x, y, treatment)
+        if not self.arms.are_those_of(labels):
+            raise InputError(f"The treatment must hold the model's arms, {self.arms.control} and {self.arms.treated}.")
         treated = read_arms(labels, self.arms.control)[0]
         return Observed.checked(self.encoder.encode(x)[0], read_outcome(outcome, "."), treated)
 
@@ -69,7 +72,7 @@ def prepare(x: Any, y: Any, treatment: Any, control: object = None) -> tuple[Obs
     outcome, labels = _aligned_columns(x, y, treatment)
     treated, arms = read_arms(labels, control)
     encoder, numbers = fit_encoder(x, outcome)
-    return identifiable_rows(encoder, x, numbers, treated), Columns(encoder, arms)
+    return encode_and_check(encoder, x, numbers, treated), Columns(encoder, arms)
 
 
 def _aligned_columns(x: Any, y: Any, treatment: Any) -> tuple[Cells, Cells]:
@@ -81,8 +84,14 @@ def _aligned_columns(x: Any, y: Any, treatment: Any) -> tuple[Cells, Cells]:
     return outcome, labels
 
 
-def identifiable_rows(encoder: Encoder, x: Any, y: Any, treated: Any) -> Observed:
-    """Encode covariates and join them to numeric outcomes and arms, or raise an `InputError` if they show no effect."""
+def encode_and_check(encoder: Encoder, x: Any, y: Any, treated: Any) -> Observed:
+    """Encode covariates and join them to numeric outcomes and arms.
+
+    Raises
+    ------
+    InputError
+        If no effect could be learned from such a table, as when the arms don't overlap.
+    """
     table = Observed.checked(encoder.encode(x)[0], y, treated)
     check_identifiable(table, encoder.features)
     return table

@@ -2,6 +2,9 @@
 
 Each migration takes one node, whose own parts are already migrated, and gives that node in the next format. No model
 knows which format it came from. Constants are written out here, because they must stay what they were in that format.
+
+Formats 1 to 3 tag a part by its class's name at the time. `_RETAGGED` and `_RESHAPED` give today's part for each: the
+old ``Population`` is the ensemble, and ``Doubt`` the epistemic variance.
 """
 
 from collections.abc import Callable
@@ -70,7 +73,7 @@ def _model(node: Node) -> Node:
     )
     if node.tag == "AutoNoflite":
         state["ensemble_"] = old["population_"]
-        # A model that was fitted before format 3 trims whole folds, so all its members are one group.
+        # A model that was fitted in format 1 or 2 lacks `_trims_members`. It trims whole folds, as one group would.
         members = len(old["weights_"])
         groups = np.arange(members) if old.get("_trims_members") else np.zeros(members, int)
         state["stacking_"] = Node("stacking", {"weights": old["weights_"], "groups": groups, "trimmed": 0.2})

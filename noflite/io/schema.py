@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from noflite.errors import Unsupported
+from noflite.errors import InputError, Unsupported
 
 
 @dataclass
@@ -129,15 +129,17 @@ def to_tree(value: Any) -> Any:
         return value
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         return type(value)(map(to_tree, value))
     if isinstance(value, dict):
+        if not all(isinstance(name, str) for name in value):
+            raise Unsupported("A dict can be saved only if its keys are text.")
         return {name: to_tree(item) for name, item in value.items()}
     if isinstance(value, np.random.RandomState):  # it has done its work, which `seed_` records
         return None
     tag = tag_of(value)
     if tag.startswith(_LEARNER):
-        return Node(tag, to_tree(value.state()))
+        return Node(tag, _learner_state(value))
     state = {name: getattr(value, name) for name in (MODELS.get(tag) or PARTS[tag]).state.split()}
     if tag in MODELS:
         state["settings"] = value.get_params(deep=False)
@@ -145,7 +147,7 @@ def to_tree(value: Any) -> Any:
 
 
 def from_tree(tree: Any) -> Any:
-    """Build what `to_tree` described. An unknown tag or absent state raises a `KeyError`."""
+    """Build what `to_tree` described. Absent state, or a tag that no part has, raises a `KeyError`."""
     if isinstance(tree, list | tuple):
         return type(tree)(map(from_tree, tree))
     if isinstance(tree, dict):
@@ -154,6 +156,10 @@ def from_tree(tree: Any) -> Any:
         return tree
     state = from_tree(tree.state)
     if tree.tag.startswith(_LEARNER):
+        if tree.tag not in _learners():
+            raise InputError(
+                f"This model has the learner {tree.tag.removeprefix(_LEARNER)!r}, which this noflite lacks."
+            )
         return _learners()[tree.tag].from_state(state)
     part = MODELS.get(tree.tag) or PARTS[tree.tag]
     attributes = {name: state[name] for name in part.state.split()}
@@ -174,6 +180,14 @@ def tag_of(value: Any) -> str:
             return tag
     models = ", ".join(part.path.partition(":")[2] for part in MODELS.values())
     raise Unsupported(f"A {kind.__name__} can't be saved. These can: {models}.")
+
+
+def _learner_state(learner: Any) -> dict[str, Any]:
+    try:
+        return to_tree(learner.state())
+    except Unsupported as error:
+        cause = str(error).partition(" These can")[0]
+        raise Unsupported(f"The state() of the learner {learner.name!r} must be plain data. {cause}") from error
 
 
 @cache

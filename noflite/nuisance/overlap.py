@@ -16,6 +16,10 @@ from noflite.nuisance.trimming import Trimming
 from noflite.training.threads import one_thread
 
 _MARGIN = 0.1
+_RIDGE = 0.01  # keeps the distance finite along a direction in which the training rows never vary
+# A row is unusual if its squared distance is over this multiple of the one that holds this share of training rows.
+_SLACK = 1.25
+_USUAL_SHARE = 0.999
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Overlap:
     whitening : ndarray of shape (features, features)
         The squared length of ``features @ whitening`` is a row's squared Mahalanobis distance.
     farthest : float
-        The greatest such distance that is still usual.
+        The greatest such squared distance that is still usual.
     """
 
     features: Features
@@ -98,8 +102,8 @@ class TreatmentAssignment:
             features = to_features(self.x)
             propensity, held_out = fit_propensity(features, self.t, self._cluster)
             variances, axes = np.linalg.eigh(features.T @ features / len(features))
-            whitening = axes / np.sqrt(variances.clip(0) + 0.01)
-            farthest = 1.25 * float(np.quantile(np.square(features @ whitening).sum(axis=1), 0.999))
+            whitening = axes / np.sqrt(variances.clip(0) + _RIDGE)
+            farthest = _SLACK * float(np.quantile(np.square(features @ whitening).sum(axis=1), _USUAL_SHARE))
         margin = _MARGIN * np.ptp(features, axis=0) + 1e-9
         box = np.array([features.min(axis=0) - margin, features.max(axis=0) + margin])
         return Overlap(to_features, propensity, self.trimming, box, whitening, farthest), held_out

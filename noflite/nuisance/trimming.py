@@ -12,12 +12,15 @@ from noflite.arrays import Array
 class Trimming:
     """Bounds on the propensity, beyond which a row is far more typical of one arm than of the other.
 
+    Such a row is flagged, and its weight is capped at the bound. It stays in the population.
+
     With arms of equal size the bounds are `least` and 1 - `least`. Otherwise they move with the treated share s, so
     that a rare treatment isn't taken for poor overlap: logit(e) must lie within logit(s) ± logit(1 - `least`).
 
     Attributes
     ----------
     treated_share : float, default=0.5
+        INFs and the tuning score keep this default, so that their bounds are the fixed ones of the papers.
     least : float, default=0.05
         With this default, the bounds are at 19 times the usual odds.
     """

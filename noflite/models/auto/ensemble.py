@@ -11,7 +11,7 @@ from noflite.arrays import Array, Matrix
 from noflite.data.features import Screen
 from noflite.data.observed import Observed
 from noflite.data.splitting import Folds
-from noflite.errors import Diverged
+from noflite.errors import Diverged, InputError
 from noflite.models.auto.learners.base import Learner, Options
 from noflite.models.auto.stacking import Stacking
 
@@ -64,7 +64,14 @@ class Ensemble:
 
     def _predict_with(self, fold: int, features: Array, x: Matrix) -> Array:
         inputs = self.screens[fold].joined(features, x)
-        return np.concatenate([fits[fold].predict(inputs) for fits in self.learners]).clip(*self.limits)
+        return np.concatenate([_checked_prediction(fits[fold], inputs) for fits in self.learners]).clip(*self.limits)
+
+
+def _checked_prediction(learner: Learner, inputs: Array) -> Array:
+    means = learner.predict(inputs)
+    if means.shape[1:] != (len(inputs), 2):
+        raise InputError(f"The learner {learner.name!r} must predict (members, rows, 2), not {means.shape}.")
+    return means
 
 
 def fit_ensemble(
@@ -90,9 +97,17 @@ def fit_ensemble(
 
     Raises
     ------
+    InputError
+        If ``options.without`` leaves no learner.
     Diverged
-        If no member is left.
+        If every member diverged.
     """
+    if len({learner.name for learner in learners}) < len(learners):
+        raise InputError("Each base learner needs a name of its own.")
+    learners = [learner for learner in learners if not set(learner.ingredients()) <= set(options.without)]
+    if not learners:
+        raise InputError("without leaves out every base learner.")
+
     screens, training_sets = [], []
     for fold in range(len(folds)):
         rows = folds.training(fold)
@@ -100,20 +115,20 @@ def fit_ensemble(
         screens.append(Screen.fit(training))
         training_sets.append(replace(training, x=screens[-1].joined(features[rows], training.x)))
     low, high = table.y.min(), table.y.max()
-    limits = (3 * low - 2 * high, 3 * high - 2 * low)
+    limits = (3 * low - 2 * high, 3 * high - 2 * low)  # low - 2 (high - low), and likewise above
 
     fitted: list[list[Learner]] = []
     names: list[str] = []
     out_of_fold = np.empty((0, len(table), 2))
     for learner in learners:
-        if set(learner.ingredients()) <= set(options.without):
-            continue
         weights = Stacking.fit(out_of_fold, table).weights_by_name(names) if names else {}
         if learner.is_worth_fitting(weights) and (fits := learner.fit_folds(training_sets, options)):
             predictions = Ensemble(screens, [fits], [], limits).predict_out_of_fold(features, table.x, folds)
+            if np.isnan(predictions).any():
+                raise Diverged(f"The learner {learner.name!r} predicted NaN.")
             fitted.append(fits)
             names += fits[0].member_names(len(predictions))
             out_of_fold = np.concatenate([out_of_fold, predictions])
     if not fitted:
-        raise Diverged("Every member diverged or was left out.")
+        raise Diverged("Every member of the ensemble diverged.")
     return Ensemble(screens, fitted, names, limits), out_of_fold

@@ -13,7 +13,7 @@ from noflite.nuisance.propensity import LogisticPropensity
 
 @dataclass(frozen=True)
 class EpistemicVariance:
-    """The variance of an arm's mean, which grows where members disagree, the arm has few rows, or no row was.
+    """The variance of an arm's mean. It grows where members disagree, the arm has few rows, or training never went.
 
     As a share of that arm's residual variance s², it is
 

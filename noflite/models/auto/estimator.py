@@ -23,7 +23,7 @@ from noflite.models.auto.stacking import Stacking
 from noflite.rules import N_JOBS, RATE, Rule
 from noflite.training.trainer import resolve_device
 
-SMALLEST_ARM = 10
+_LEAST_ROWS_AN_ARM = 10
 _FOLDS = 5
 
 
@@ -48,7 +48,8 @@ class AutoNoflite(Estimator):
         Scales the networks' training steps and the searches' size, and so the time.
     without : sequence of str, default=()
         Ingredients to leave out, for ablations: the networks "index", "narrow" and "wide"; "pursuit", which is MARS;
-        "products", which is the Π method; "flows"; "uneven_noise"; and "widening".
+        "products", which is the Π method; "flows", without which the noise is normal; "uneven_noise", without which
+        it is the same for every row; and "widening", the epistemic variance.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where the networks train. "auto" is the CPU.
     n_jobs : int, optional
@@ -59,7 +60,8 @@ class AutoNoflite(Estimator):
     Attributes
     ----------
     learner_weights_ : dict of str to float
-        Each base learner's stacking weight, by name. They sum to 1.
+        Each base learner's stacking weight, by name. They sum to 1. A row's mean is a trimmed one: it leaves out the
+        highest and the lowest fifth of the weight.
     n_features_in_ : int
         The number of columns that it was fitted to.
     feature_names_in_ : ndarray of str
@@ -127,7 +129,7 @@ class AutoNoflite(Estimator):
         return self.stacking_.weights_by_name(self.ensemble_.member_names)
 
     def _fit(self, table: Observed) -> None:
-        table.require_arms(SMALLEST_ARM, "cross-validation")
+        table.require_arms(_LEAST_ROWS_AN_ARM, "cross-validation")
         options = Options(len(table), self.effort, self.without, self.seed_, resolve_device(self.device), self.n_jobs)
         self.curves_ = options.curves
         order = np.random.default_rng(self.seed_).permutation(len(table))
@@ -150,8 +152,8 @@ class AutoNoflite(Estimator):
             self.epistemic_ = EpistemicVariance.fit(features, table.t, y - means[factual])
         widening = self._widening(features, disagreement)
         self.likelihood_ = fit_likelihood(table.y, table.t, means[factual], widening[factual])
-        bounds = self.likelihood_.bounds(table.y, table.t, means[factual], widening[factual])
-        self.noise_, noise_parameters = fit_noise(np.hstack([features, means]), table, bounds, options)
+        residual_bounds = self.likelihood_.bounds(table.y, table.t, means[factual], widening[factual])
+        self.noise_, noise_parameters = fit_noise(np.hstack([features, means]), table, residual_bounds, options)
 
         means, disagreement = stack_out_of_fold(out_of_fold, standardised, folds)
         widening = self._widening(features, disagreement)

@@ -146,6 +146,7 @@ def fit_noise(inputs: Array, table: Observed, bounds: Array, options: Options) -
         If no candidate could be trained.
     """
     order = np.argsort(table.t, kind="stable")  # the trainer wants the controls first
+    # Here the covariates are the inputs, and the "outcome" is the pair of bounds.
     rows = replace(table, x=inputs.astype(np.float32), y=bounds)[order]
     censored = bool(np.ptp(bounds, axis=1).any())
     box = np.array([rows.x.min(axis=0), rows.x.max(axis=0)])

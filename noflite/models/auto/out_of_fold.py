@@ -16,10 +16,11 @@ from noflite.nuisance.crossfitting import HeldOutPredictions
 
 @dataclass(frozen=True)
 class OutOfFold(HeldOutPredictions):
-    """Each training row's distributions, from base learners, stacking weights and noise networks that never saw it.
+    """Each training row's distributions, from base learners, stacking weights and noise networks not fitted to it.
 
-    A few numbers are shared by all the rows, and so do depend on each: the likelihood's scales or thresholds, the
-    widening's constants, and the choice among the noise networks.
+    A row still has a slight, indirect say. The weights and the noise are fitted to other rows' out-of-fold errors,
+    whose learners saw it. And some things are shared by all rows: which learners are fitted, the likelihood's scales or
+    thresholds, the widening's constants, and the choice among the noise networks.
 
     Attributes
     ----------

@@ -27,12 +27,13 @@ class INFs(FirstStage):
     1. A *nuisance flow* learns each row's conditional CDF F(y | x, a) in each arm a, as a rational-quadratic spline,
        and its propensity P(a | x).
     2. The *one-step estimate*, also called augmented inverse probability of treatment weighting (A-IPTW), averages
-       those CDFs over the rows and corrects their bias::
-
-           P(Y(a) <= y) ≈ mean of F(y | x_i, a) + 1[t_i = a] / P(a | x_i) * (1[y_i <= y] - F(y | x_i, a))
-
-       A row whose own arm had a probability below 0.05 gives no correction.
+       those CDFs over the rows and corrects their bias. A row whose own arm had a probability below 0.05 gives no
+       correction.
     3. A *target flow* for each arm is fitted to that estimate by cross-entropy, which makes it a proper density.
+
+    The one-step estimate is::
+
+        P(Y(a) <= y) ≈ mean of F(y | x_i, a) + 1[t_i = a] / P(a | x_i) * (1[y_i <= y] - F(y | x_i, a))
 
     `interventional_distribution` and `quantile_effect` answer from the target flows. The answers for single rows, such
     as `effect`, come from the nuisance flow, and aren't doubly robust. The paper's settings are in ``conf/``.

@@ -1,7 +1,8 @@
 """AutoNoflite's base learners, one a file.
 
 To add one, subclass `Learner` in a new file and put it in `LEARNERS`. It is then cross-fitted, stacked and saved, and
-``without`` and ``learner_weights_`` know it by its name.
+``without`` and ``learner_weights_`` know it by its name. Mention it in `AutoNoflite`'s docstring, and freeze the
+seeded fits again, as tests/test_frozen.py describes.
 """
 
 from noflite.models.auto.learners.base import Learner
@@ -16,4 +17,5 @@ LEARNERS: list[type[Learner]] = [
     MARS,
     PiMethod,
 ]
-"""In the order in which they are fitted."""
+"""In the order in which they are fitted. A learner may be skipped because of the weights of those before it, as the Π
+method is, so a new one goes last."""

@@ -51,7 +51,8 @@ class Learner(ABC):
     Attributes
     ----------
     name : str
-        Its name in ``without``, in ``learner_weights_`` and in saved models, so it must never change.
+        Its name in saved models, so it must never change. Unless it overrides `ingredients` and `member_names`, that
+        is also its name in ``without`` and in ``learner_weights_``.
 
     Examples
     --------
@@ -80,7 +81,7 @@ class Learner(ABC):
         Parameters
         ----------
         table : Observed
-            Its rows are in random order, its covariates are dense and standardised, and so is its outcome.
+            Its rows are in random order, its covariates are standardised float32, and its outcome is standardised.
         options : Options
 
         Returns
@@ -94,7 +95,7 @@ class Learner(ABC):
 
         Parameters
         ----------
-        x : ndarray of shape (rows, features)
+        x : ndarray of float32, of shape (rows, features)
 
         Returns
         -------
@@ -128,7 +129,7 @@ class Learner(ABC):
         return [self.name] * count
 
     def state(self) -> dict[str, Any]:
-        """Give what a saved model keeps of it: numbers, text and arrays, in plain lists, tuples and dicts.
+        """Give what a saved model keeps of it: numbers, text and arrays, in lists, tuples and dicts by text.
 
         By default that is its fields. Renaming one then needs a migration, or an override of this and `from_state`.
         """

@@ -13,7 +13,8 @@ The terms are chosen greedily, to lower
 
 where RSS is the residual sum of squares and s² the current estimate of the noise variance. The first part is the
 deviance of normal noise. A term costs more for each knot and each interaction, because those were the best of many
-choices and would have gained something even on pure noise.
+choices and would have gained something even on pure noise. Each pass has its own tariff: the forward pass also
+charges for powers, and the backward pass charges for at most two knots a term.
 
 1. The forward pass, `search.mars_forward`, adds terms one at a time, each an earlier term times one more factor.
 2. The backward pass, `search.mars_backward`, removes the weakest terms again, which gives ever smaller models.

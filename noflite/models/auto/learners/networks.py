@@ -21,7 +21,7 @@ from noflite.training.stack import Weights
 from noflite.training.trainer import complete_groups, train
 
 _BATCH = 1024
-_PADDING = 32  # folds whose sizes differ by a row are padded to one size, so that they share a stack
+_PADDING = 32  # folds whose sizes differ by a row are padded to one size, so that they train together
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class Networks(Learner):
         """Train every member on every fold. A member that diverges in any fold is left out of all."""
         designs = [(name, design) for name, own in DESIGNS.items() if name not in options.without for design in own]
         steps = max(10, round(600 * options.effort * np.clip(options.rows / 2000, 1, 25) ** 0.5))
-        members: list[Member] = []
+        members: list[Member] = []  # to the trainer, each fold's fit of a design is a member
         for _, design in designs:
             for table in tables:
                 members.append(design.member(table, steps, options.seed + len(members), options.device))
