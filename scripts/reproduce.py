@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from rich.console import Console
 
 from noflite.errors import DataUnavailable, NofliteError, WriteFailed
@@ -25,7 +26,17 @@ BASELINES = ("oracle", "constant", "bart", "cmgp", "ganite", "cevae", "ccn")
 
 @dataclass(frozen=True)
 class Part:
-    """Jobs on one data set, as overrides. The stand-in's overrides replace the data set where it can't be had."""
+    """The jobs on one data set. Each string is a piece of a command line, with spaces between its overrides.
+
+    Attributes
+    ----------
+    data : str
+        Chooses the data set.
+    jobs : list of str
+        Each chooses a model.
+    stand_in : str or None
+        Takes the place of `data` where that data set can't be had.
+    """
 
     data: str
     jobs: list[str]
@@ -33,12 +44,14 @@ class Part:
 
 
 def quick() -> Iterator[Part]:
+    """Plan a first look: NOFLITE between the constant and the oracle."""
     jobs = ["model=oracle", "model=constant", "model=noflite"]
     yield Part("dataset=ihdp", jobs, "dataset=ihdp_sim")
     yield Part("dataset=acic2016_10", jobs)
 
 
 def paper() -> Iterator[Part]:
+    """Plan the experiments of both papers."""
     baselines = [f"model={name}" for name in BASELINES]
     jobs = [*baselines, "model=infs", "model=noflite metrics=truncation", "model=noflite_auto"]
     yield Part("dataset=ihdp", jobs, "dataset=ihdp_sim")
@@ -50,7 +63,7 @@ def paper() -> Iterator[Part]:
 
 
 def populations() -> Iterator[Part]:
-    """The INFs paper."""
+    """Plan the experiments of the INFs paper."""
     jobs = [f"model={name} metrics=population" for name in (*POPULATION_MODELS, "infs_default")]
     yield Part("dataset=acic2016 dataset.splits=5", jobs)
     yield Part("dataset=acic2018", jobs)
@@ -62,12 +75,12 @@ def populations() -> Iterator[Part]:
 
 
 def unseen_acic() -> Iterator[Part]:
-    """Settings 31 to 77, none of which AutoNoflite was developed on."""
+    """Plan ACIC 2016's settings 31 to 77, none of which AutoNoflite was developed on."""
     yield Part(f"dataset=acic2016 {_replications(range(30, 77))}", ["model=oracle", "model=bart", "model=noflite_auto"])
 
 
 def ablations() -> Iterator[Part]:
-    """On development data alone, since what they show decides what stays."""
+    """Plan AutoNoflite without each ingredient, on development data alone, since the scores decide what stays."""
     jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *ingredients())]
     yield Part("dataset=varied_sim replications=12", jobs)
     yield Part("dataset=varied_sim dataset.rows=8000 replications=[4,11,16,23]", jobs)  # the dense surfaces
@@ -86,12 +99,13 @@ PLANS: dict[str, Callable[[], Iterator[Part]]] = {
 
 
 def run_part(part: Part, folder: Path) -> int:
-    """The number of fits that failed."""
+    """Run the jobs of one part into a folder, and count the fits that failed."""
     failures = 0
     for overrides in part.jobs:
         try:
             job = compose([*part.data.split(), *overrides.split(), f"out={in_quotes(str(folder))}"])
-            start, outcome = time.perf_counter(), run(job)
+            start = time.perf_counter()
+            result = run(job)
         except DataUnavailable as error:
             print(f"{error}\nSo {part.data} is marked as not run.", flush=True)
             return failures + (run_part(Part(part.stand_in, part.jobs), folder) if part.stand_in else 0)
@@ -101,33 +115,40 @@ def run_part(part: Part, folder: Path) -> int:
             print(f"{part.data} {overrides} failed. {error}", flush=True)
             failures += 1
         else:
-            print(f"[{time.perf_counter() - start:4.0f} s]", describe(job, outcome), flush=True)
-            failures += len(outcome.failures)
+            print(f"[{time.perf_counter() - start:4.0f} s]", describe(job, result), flush=True)
+            failures += len(result.failures)
     return failures
 
 
 def comparison(ours: Results, committed: Results) -> Table:
-    """Another processor rounds differently, which training amplifies into a change as large as another seed's."""
+    """Tabulate the main scores of two folders side by side, with a verdict on each pair."""
     rows = []
-    for data in dict.fromkeys(committed.datas + ours.datas):
+    for data in dict.fromkeys(committed.data_labels + ours.data_labels):
         for metric in ("ll_kde", "sqrt_pehe", "log_prob_out_0", "log_prob_out_1"):
-            new, old = ours.values(data, metric), committed.values(data, metric)
+            new = ours.values(data, metric)
+            old = committed.values(data, metric)
             for method in dict.fromkeys([*old, *new]):
-                pair = [side[method].dropna() for side in (new, old) if method in side]
-                if len(pair) < 2 or not pair[0].index.equals(pair[1].index):
-                    verdict = "other replications" if len(pair) == 2 else "in one only"
-                elif np.allclose(pair[0], pair[1], rtol=1e-4, atol=1e-4):
-                    verdict = "same"
-                else:
-                    close = abs(pair[0].mean() - pair[1].mean()) <= 2 * np.hypot(pair[0].sem(), pair[1].sem())
-                    verdict = "within error" if close else "DIFFERS"
+                in_both = method in new and method in old
+                verdict = _verdict(new[method].dropna(), old[method].dropna()) if in_both else "in one only"
                 means = (f"{side[method].mean():.3f}" if method in side else "not run" for side in (new, old))
                 rows.append([data, method, metric, *means, verdict])
     header = ["data set", "method", "metric", "this run", "committed", "verdict"]
     return Table("comparison", f"Against {committed.folder}", header, rows)
 
 
+def _verdict(new: pd.Series, old: pd.Series) -> str:
+    """Allow for another processor's rounding, which training amplifies into a change as large as another seed's."""
+    if not new.index.equals(old.index):
+        return "other replications"
+    if np.allclose(new, old, rtol=1e-4, atol=1e-4):
+        return "same"
+    if abs(new.mean() - old.mean()) <= 2 * np.hypot(new.sem(), old.sem()):
+        return "within error"
+    return "DIFFERS"
+
+
 def main(arguments: list[str]) -> int:
+    """Run the plan that a command line names, and give the exit status: 1 if any fit failed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plan", choices=PLANS)
     parser.add_argument("folder", type=Path)
@@ -139,7 +160,7 @@ def main(arguments: list[str]) -> int:
         Console().print(for_terminal(comparison(Results.read(options.folder), Results.read(options.compare))))
     if failures:
         print(f"{failures} fits failed. The same command tries them again.", file=sys.stderr)
-    return int(bool(failures))
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import scipy
 import torch
 
 from noflite.harness.composing import compose
-from noflite.io import fingerprint
+from noflite.io import fingerprint, syntax
 
 SOURCE = """
 import numpy
@@ -51,7 +51,7 @@ class Model():
 
 def forget():
     invalidate_caches()
-    for cached in (fingerprint.of_code, fingerprint._read, fingerprint._location, fingerprint._library_names):
+    for cached in (fingerprint.of_code, syntax.read, fingerprint._location, fingerprint._library_names):
         cached.cache_clear()
 
 
@@ -60,7 +60,7 @@ def fresh(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield
-    for name in ("mine", "helper"):
+    for name in ("mine", "helper", "late", "lib"):
         sys.modules.pop(name, None)
     forget()
 
@@ -106,7 +106,7 @@ def test_a_helper_is_followed():
 )
 def test_a_public_name_leads_to_its_model_and_no_other(source):
     key(source)
-    reached, _ = fingerprint._follow_imports("mine")
+    reached = fingerprint._follow_imports("mine").files
     assert "noflite.models.infs.estimator" in reached
     assert "noflite.models.auto.estimator" not in reached
 
@@ -130,11 +130,118 @@ def test_a_public_name_leads_to_its_model_and_no_other(source):
         ("noflite.datasets.ihdp_sim", {"dataset"}),
         ("noflite.metrics.rows", {"metrics"}),
         ("noflite.benchmark", {"dataset", "metrics"}),
-        ("noflite.harness.fitting", {"model", "metrics"}),
+        ("noflite.harness.fitting", {"model"}),
+        ("noflite.harness.seeding", {"model", "metrics"}),
+        ("noflite.harness.predicting", {"model", "metrics"}),
     ],
 )
 def test_which_of_noflites_modules_outdate_a_score(module, changed, monkeypatch):
     assert keys_after_editing(module, monkeypatch, ["dataset=ihdp_sim", "model=noflite"]) == changed
+
+
+def reached_by(model, monkeypatch):
+    """The modules whose checksums make up each of a job's keys."""
+    job = compose(["dataset=ihdp_sim", f"model={model}"])
+    roots = {"dataset": [type(job.dataset).__module__], "model": [], "metrics": []}
+    of_code = fingerprint.of_code
+
+    def recording(module, settings=()):
+        part = "metrics" if roots["metrics"] or module == "noflite.harness.tasks" else "model"
+        if not module.startswith(("noflite.datasets", "noflite.benchmark")):
+            roots[part].append(module)
+        return of_code(module, settings)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fingerprint, "of_code", recording)
+        assert set(job.code) == set(roots)
+    return {
+        part: {name for root in own for name in fingerprint._follow_imports(root).files} for part, own in roots.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "unused"),
+    [
+        ("constant", ["training.stack", "training.trainer", "training.compiler", "models.neural", "nuisance"]),
+        ("bart", ["training.stack", "training.trainer", "models.auto", "baselines.constant"]),
+        ("noflite", ["models.auto", "models.infs", "baselines"]),
+        ("infs", ["models.auto", "models.noflite.estimator", "baselines"]),
+        ("noflite_auto", ["models.infs", "baselines"]),
+    ],
+)
+def test_no_key_covers_the_readers_the_command_the_analysis_or_what_the_model_does_not_use(model, unused, monkeypatch):
+    readers = ["io", "data.columns", "data.encoding", "data.frames", "data.preparing"]
+    packages = tuple(f"noflite.{name}" for name in [*readers, "cli", "analysis", "report", "plots", *unused])
+    reached = reached_by(model, monkeypatch)
+    assert [name for name in reached["model"] if fingerprint._within(name, packages)] == []
+    models = ("noflite.models", "noflite.estimator", "noflite.training.stack", *packages[: -len(unused)])
+    assert [name for name in reached["metrics"] | reached["dataset"] if fingerprint._within(name, models)] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "model", "changed"),
+    [
+        ("noflite.models.auto.learners.mars", "noflite_auto", {"model"}),
+        ("noflite.models.auto.learners.pi_method", "noflite_auto", {"model"}),
+        ("noflite.models.auto.learners.networks", "noflite_auto", {"model"}),
+        ("noflite.models.auto.learners.mars", "noflite", set()),
+        ("noflite.data.splitting", "noflite_auto", {"model", "dataset", "metrics"}),
+        ("noflite.nuisance.propensity", "noflite_auto", {"model", "metrics"}),
+        ("noflite.nuisance.propensity", "constant", {"metrics"}),
+        ("noflite.nuisance.trimming", "infs", {"model", "metrics"}),
+        ("noflite.nuisance.trimming", "constant", {"metrics"}),
+        ("noflite.training.trainer", "constant", set()),
+    ],
+)
+def test_a_shared_part_outdates_just_what_uses_it(module, model, changed, monkeypatch):
+    assert keys_after_editing(module, monkeypatch, ["dataset=ihdp_sim", f"model={model}"]) == changed
+
+
+def test_the_lists_of_imports_to_pass_over_name_real_modules():
+    unused = [name for importer, names in fingerprint._UNUSED_BY.items() for name in (importer, *names)]
+    assert [name for name in (*fingerprint._PLUMBING, *unused) if not fingerprint._location(name).is_file()] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "folder"),
+    [
+        ("import sys; sys.path.insert(0, 'lib'); from late import K", "lib"),
+        ("from sys import path; path.append('lib/v2'); import late", "lib/v2"),
+        ("import os, sys; sys.path += [os.path.join(os.path.dirname(__file__), 'lib', 'v2')]; import late", "lib/v2"),
+        ("import sys; sys.path.insert(0, str(Path(__file__).parent / 'lib')); import late", "lib"),
+        ("import sys; sys.path.insert(0, f'{HERE}/lib'); import late", "lib"),
+        ("import sys; sys.path.insert(0, self.folder); import late", "set"),
+        ("import sys; sys.path.insert(0, os.environ['OWN_LIBRARY']); import late", "named"),
+        ("import site; site.addsitedir('lib'); import helper", "lib"),
+        ("import importlib; importlib.import_module('late')", "."),
+        ("from importlib import import_module as load; load('lib.late')", "lib"),
+        ("name = 'late'; importlib.import_module(name)", "."),
+        ("__import__('late')", "."),
+        ("hydra.utils.get_method('late.f')", "."),
+        ("hydra.utils.get_class(self.link)", "."),
+        ("importlib.util.spec_from_file_location('any', 'lib/late.py')", "lib"),
+        ("runpy.run_path(os.path.join('lib', 'late.py'))", "lib"),
+    ],
+)
+def test_a_file_that_is_loaded_while_running_counts_and_its_neighbour_does_not(source, folder, monkeypatch):
+    monkeypatch.setenv("OWN_LIBRARY", "named")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    keys = []
+    for late, neighbour in ((1, 1), (1, 2), (2, 2)):
+        Path(folder, "late.py").write_text(f"K = {late}")
+        Path(folder, "neighbour.py").write_text(f"K = {neighbour}")
+        key(f"def fit(self):\n    {source}", helper="def fit():\n    import late" if "helper" in source else "")
+        keys.append(fingerprint.of_code("mine", ("set", "late.Link") if "self." in source else ()))
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_key_is_the_same_once_the_folder_is_on_the_path(monkeypatch):
+    Path("lib").mkdir()
+    Path("lib/late.py").write_text("K = 1")
+    source = "def fit():\n    sys.path.insert(0, 'lib')\n    import late"
+    before = key(source)
+    monkeypatch.syspath_prepend("lib")
+    assert key(source) == before
 
 
 def test_a_class_that_only_the_settings_name_is_followed(monkeypatch):

@@ -23,6 +23,7 @@ from noflite.errors import InputError
 from noflite.harness import fitting
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
+from noflite.harness.seeding import Seeds, SplitId
 from noflite.harness.store import Store
 from noflite.io import fingerprint
 from noflite.report.results import Results
@@ -40,9 +41,9 @@ def small_store(tmp_path_factory):
 
 
 def counts(*overrides):
-    outcome = run(compose([*SMALL, *overrides]))
-    assert not outcome.failures
-    return outcome.fitted, outcome.reused
+    result = run(compose([*SMALL, *overrides]))
+    assert not result.failures
+    return result.fitted, result.reused
 
 
 def scores():
@@ -55,7 +56,11 @@ def stored():
 
 def edit_code(monkeypatch, part):
     original = fingerprint.of_code
-    monkeypatch.setattr(fingerprint, "of_code", lambda module: original(module) + "edited" * (part in module))
+
+    def edited(module, settings=()):
+        return original(module, settings) + ("edited" if part in module else "")
+
+    monkeypatch.setattr(fingerprint, "of_code", edited)
 
 
 def test_a_run_records_how_it_was_made_and_resumes():
@@ -89,7 +94,7 @@ def test_new_metrics_or_metric_code_need_no_refit(monkeypatch):
     counts("model=constant", "metrics.names=[crps]")
     assert counts("model=constant", "metrics.names=[iou]") == (0, 0)
     assert set(scores().metric) == {"crps", "iou"}
-    edit_code(monkeypatch, "questions")
+    edit_code(monkeypatch, "tasks")
     assert counts("model=constant", "metrics.names=[iou]") == (0, 0)
     assert set(scores().query("model == 'constant'").metric) == {"crps", "iou"}
     assert counts("model=constant", "metrics.names=[crps]") == (0, 0)
@@ -105,11 +110,11 @@ def test_changed_code_is_never_mixed_and_going_back_restores(monkeypatch):
         assert counts("model=constant", "replications=4") == (4, 0)
     assert set(scores().replication) == {0, 1, 2, 3}
     assert counts("model=constant", "replications=4") == (1, 3)
-    assert Results.read(Path("out")).runs[0].key == compose([*SMALL, "model=constant"]).recipe[:6]
+    assert Results.read(Path("out")).runs[0].key == compose([*SMALL, "model=constant"]).config_hash[:6]
     with monkeypatch.context() as patch:
         edit_code(patch, "constant")
         assert counts("model=constant") == (0, 3)
-        assert Results.read(Path("out")).runs[0].key == compose([*SMALL, "model=constant"]).recipe[:6]
+        assert Results.read(Path("out")).runs[0].key == compose([*SMALL, "model=constant"]).config_hash[:6]
     pd.testing.assert_frame_equal(scores().query("replication < 3"), original)
     assert before.items() <= stored().items()
 
@@ -121,7 +126,7 @@ def test_changed_data_is_refitted_and_sets_other_models_apart(monkeypatch):
     monkeypatch.setattr(IHDPSim, "load", lambda self, number: load(self, number or 50))
     assert counts("model=constant") == (1, 2)
     constant, oracle = sorted(set(scores().model))
-    assert (constant, oracle[:18]) == ("constant", "oracle [other data")
+    assert (constant, oracle[:18]) == ("constant", "oracle [older data")
     assert list(scores().groupby("model").replication.nunique()) == [3, 3]
 
 
@@ -146,7 +151,7 @@ def test_a_failed_fit_is_counted_and_tried_again(monkeypatch, capsys):
         patch.setattr(Constant, "_fit", lambda self, table: 1 / 0 if table.y[0] == doomed else fit(self, table))
         assert main(["run", *SMALL, "model=constant"]) == 1
     assert "replication 1 failed. ZeroDivisionError" in capsys.readouterr().out
-    assert "failed 1 times" in Results.read(Path("out")).notes[0]
+    assert "failed once" in Results.read(Path("out")).notes[0]
     assert counts("model=constant") == (1, 2)
     assert not Results.read(Path("out")).notes
 
@@ -212,6 +217,41 @@ def test_bad_runs_are_refused_with_the_cause(override, message, capsys):
     printed = capsys.readouterr().err
     assert message in printed
     assert "use +" not in printed
+
+
+def test_a_flag_between_overrides_is_told_to_come_first(capsys):
+    assert main(["run", "dataset=ihdp_sim", "-m", "model=oracle"]) == 1
+    assert "-m must come first" in capsys.readouterr().err
+    assert main(["run", *TINY, "-m"]) == 0
+
+
+def test_a_whole_number_for_a_float_is_the_same_setting():
+    stock, whole = compose(SMALL), compose([*SMALL, "model.mmd=1"])
+    assert (whole.overrides, whole.config_hash) == ((), stock.config_hash)
+    assert compose([*SMALL, "model.mmd=2", "model.steps=2"]).overrides == ("model.mmd=2.0", "model.steps=2")
+
+
+def test_a_failure_of_other_metrics_is_cleared_by_a_good_rerun(monkeypatch):
+    counts("model=constant")
+    with monkeypatch.context() as patch:
+        patch.setattr("noflite.metrics.scores.truncation_curve", lambda *_: 1 / 0)
+        assert main(["run", *SMALL, "model=constant", "metrics=truncation", "n_jobs=1"]) == 1
+    assert "failed 3 times" in Results.read(Path("out")).notes[0]
+    assert counts("model=constant") == (0, 3)
+    assert Results.read(Path("out")).notes == []
+
+
+def test_overrides_are_stored_as_a_list_beside_the_released_keys():
+    overrides = compose([*TINY, "+model.note='a,model.b=c'"]).overrides
+    Store("out").add(replace(compose(TINY).batch(), overrides=overrides))
+    assert Store("out").batches()[0].overrides == ("model.note=a,model.b=c",)
+    released = next((Path(__file__).parent / "saved/format1_results/scores").rglob("*.json"))
+    (path,) = stored()
+    content = json.loads(path.read_text())
+    assert list(content) == list(json.loads(released.read_text()))
+
+    path.write_text(json.dumps(content | {"variant": "dataset.b=2.0,~model.k,model.a=[1, 2]", "provenance": {}}))
+    assert Store("out").batches()[0].overrides == ("dataset.b=2.0", "~model.k", "model.a=[1, 2]")
 
 
 def test_a_newer_or_damaged_store_is_refused():
@@ -308,7 +348,7 @@ def test_n_jobs_reaches_the_workers_and_the_estimator_but_no_key(monkeypatch):
     assert counts("model=constant") == (0, 3)
     assert asked == [("cpu", 3), ("cpu", None)]
     assert {(batch.variant, "n_jobs" in batch.config) for batch in Store("out").batches()} == {("", False)}
-    forest = fitting.unfitted(RandomForestRegressor(), fitting.Seeds.of(0, fitting.Place(0)), "cpu", 3)
+    forest = fitting.unfitted(RandomForestRegressor(), Seeds.of(0, SplitId(0)), "cpu", 3)
     assert forest.n_jobs == 3
 
 

@@ -15,6 +15,7 @@ from test_fingerprint import forget as forget_code
 
 from noflite.cli import main
 from noflite.harness import runner
+from noflite.harness.composing import compose
 from noflite.harness.store import Store
 from noflite.report import tables, tuning
 from noflite.report.results import Results
@@ -61,7 +62,7 @@ def write(name, text):
 
 
 def forget():
-    for module in ("own_model", "own_data"):
+    for module in ("own_model", "own_data", "own_link"):
         sys.modules.pop(module, None)
     forget_code()
 
@@ -98,11 +99,11 @@ def test_a_fixed_bug_is_no_ablation_and_wins_no_tuning(capsys):
     capsys.readouterr()
     assert run("-m", "stage=test,tune") == 0
     printed = capsys.readouterr().out
-    assert printed.index("supersedes mine on rows (4 replications") < printed.index("4 scored")
-    assert "sets apart mine (k=1) on rows" in printed
+    assert printed.index("will supersede mine [older code") < printed.index("4 scored")
+    assert "will set apart mine (k=1) on rows" in printed
     (variants,), (ranking,) = tables.variants(results().individuals), tuning.rankings(results().tuning)
     assert [row[3:] for row in variants.rows] == [["not compared"] * 3]
-    assert [(row[0], row[1][:22]) for row in ranking.rows] == [("1", "mine"), ("n/a", "mine (k=1) [other code")]
+    assert [(row[0], row[1][:22]) for row in ranking.rows] == [("1", "mine"), ("n/a", "mine (k=1) [older code")]
     assert set(results().scores_csv().query("model == 'mine'").variant) == {""}
 
     assert run("-m", "model.k=1", "stage=test,tune") == 0
@@ -124,7 +125,7 @@ def test_a_small_run_on_edited_data_takes_no_score_from_other_models():
     write("own_data.py", DATA.format(effect="2"))
     assert run("replications=1") == 0
     after = results().scores_csv()
-    tagged = after.model.str.startswith("mine [other data")
+    tagged = after.model.str.startswith("mine [newer data")
     assert tagged.sum() == 1
     pd.testing.assert_frame_equal(after[~tagged].reset_index(drop=True), before)
 
@@ -210,3 +211,63 @@ def test_work_carries_all_that_a_worker_started_elsewhere_needs(monkeypatch):
     monkeypatch.setattr(runner, "spread", spread)
     assert run() == 0
     assert len(Store("out").batches()) == 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "shift"),
+    [
+        ("k: 0", "(sys.path.insert(0, 'own/vendor'), __import__('own_link').f())[1]"),
+        ("k:\n  _target_: hydra.utils.get_method\n  path: vendor.own_link.f", "self.k()"),
+    ],
+    ids=["sys.path", "get_method"],
+)
+def test_an_edit_to_a_helper_that_is_loaded_late_is_never_averaged_with_the_old(settings, shift, capsys):
+    write("model/mine.yaml", f"_target_: own_model.Mine\n{settings}\n")
+    write("own_model.py", "import sys\n" + MODEL.format(start="0", shift=shift, noise="0"))
+
+    def fitted_after(name, text, replications):
+        for module in ("vendor", "vendor.own_link"):
+            sys.modules.pop(module, None)
+        sys.path[:] = [entry for entry in sys.path if "vendor" not in entry]
+        write(name, text)
+        assert run(f"replications={replications}") == 0
+        return capsys.readouterr().out.partition(" scored (")[2].partition(" ")[0]
+
+    assert fitted_after("vendor/own_link.py", "def f(): return 1", 2) == "2"
+    assert fitted_after("vendor/unrelated.py", "def f(): return 2", 3) == "1"
+    assert fitted_after("vendor/own_link.py", "def f(): return 30", 4) == "4"
+
+
+def test_a_model_without_a_density_is_scored_on_all_but_the_truncations():
+    assert run("metrics=truncation") == 0
+    assert (set(results().scores_csv().metric), results().notes) == ({"sqrt_pehe"}, [])
+
+
+@pytest.mark.parametrize(("part", "line"), [("start", 8), ("shift", 12), ("noise", 15)])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_model_that_exits_has_failed_and_the_sweep_goes_on(part, line, n_jobs, capsys):
+    write_model(**{part: "__import__('sys').exit()"})
+    assert run("-m", "model=mine,constant", f"n_jobs={n_jobs}") == 1
+    assert f"Exited: sys.exit() was called (own/own_model.py:{line}, in " in capsys.readouterr().err
+    assert set(results().scores_csv().model) == {"constant"}
+
+
+def test_a_data_set_that_exits_spares_its_other_replications(capsys):
+    write("own_data.py", DATA.format(effect="__import__('sys').exit(3) if replication == 3 else 1"))
+    assert run() == 1
+    assert "replication 3 failed. Exited: sys.exit(3) was called (own/own_data.py:11" in capsys.readouterr().out
+
+
+def test_an_int_and_a_float_are_plainly_two_variants_unless_the_class_asks_for_a_float():
+    assert run("-m", "model.k=0,0.0") == 0
+    assert (results().methods(), results().notes) == (["mine", "mine (k=0.0)"], [])
+    write("own_model.py", MODEL.format(start="0", shift="0", noise="0").replace("(self, k)", "(self, k: float)"))
+    assert run("-m", "model.k=0,0.0,2,2.0", "out=typed") == 0
+    assert (results("typed").methods(), results("typed").notes) == (["mine", "mine (k=2.0)"], [])
+    assert compose(["dataset=ihdp_sim", "model.standardize=0"]).overrides == ("model.standardize=0",)
+
+
+def test_a_fit_whose_third_argument_has_another_name_is_told_so(capsys):
+    write("own_model.py", MODEL.format(start="0", shift="0", noise="0").replace("y, treatment)", "y, t)"))
+    assert run() == 1
+    assert "its third argument must be named treatment" in capsys.readouterr().err

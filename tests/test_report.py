@@ -10,17 +10,18 @@ from scipy import stats
 
 from noflite.cli import main
 from noflite.harness.store import Batch, Cell, Store
-from noflite.report import formats, page, population_tables, published, tables
+from noflite.report import formats, page, tables
+from noflite.report.papers import infs_tables, published
 from noflite.report.results import Results
 from noflite.report.summary import summarise
 
 COMMITTED = Path(__file__).parents[1] / "results"
 
 
-def add(model, values, metric="ll_kde", seed=0, variant=""):
+def add(model, values, metric="ll_kde", seed=0, overrides=()):
     keys = [f"{model}{metric}{seed}{number}" for number in range(len(values))]
     cells = [Cell(n, 0, "data", keys[n], keys[n], {metric: float(value)}) for n, value in enumerate(values)]
-    Store("out").add(Batch("ihdp", model, variant, seed, "recipe", {"dataset": {}}, {"files": {}}, cells))
+    Store("out").add(Batch("ihdp", model, overrides, seed, "hash", {"dataset": {}}, {"files": {}}, cells))
 
 
 def results():
@@ -72,8 +73,8 @@ def test_verdicts_against_the_paper(model, metric, values, verdict):
 
 
 def test_labels_stay_text(tmp_path):
-    add("=cmd", [1, 2], variant=r"model.name=<b>a|b_c</b> \input{x} 5%")
-    formats.write_table(next(tables.table2(results())), tmp_path)
+    add("=cmd", [1, 2], overrides=(r"model.name=<b>a|b_c</b> \input{x} 5%",))
+    formats.write_table(next(tables.overviews(results())), tmp_path)
     assert r"\<b\>a\|b_c" in (tmp_path / "table2.md").read_text()
     assert r"\textbackslash{}input\{x\} 5\%" in (tmp_path / "table2.tex").read_text()
     assert pd.read_csv(tmp_path / "table2.csv").method[0].startswith("'=cmd")
@@ -100,8 +101,8 @@ def test_each_split_and_arm_is_a_contest():
     entered = {"infs": [(-1, -2), (-9, -9), (0, 0)], "mdn": [(-2, -2), ()], "oracle": [(0, 0)] * 3}
     for model, splits in entered.items():
         cells = [cell(model, split, *values) for split, values in enumerate(splits)]
-        Store("out").add(Batch("acic2016", model, "", 0, "recipe", {"dataset": {}}, {"files": {}}, cells))
-    (table,) = population_tables.win_shares(results().populations)
+        Store("out").add(Batch("acic2016", model, (), 0, "hash", {"dataset": {}}, {"files": {}}, cells))
+    (table,) = infs_tables.win_shares(results().populations)
     assert table.header[1] == "acic2016, in-sample, 4 contests"
     rows = {row[0]: row[1:] for row in table.rows}
     assert rows["infs"] == ["87.5 (37.7)", "87.5 (30.4)"]
@@ -123,7 +124,7 @@ def test_population_scores_get_their_own_tables_and_figures():
 
 
 def test_the_page_needs_nothing_else_and_keeps_text_as_text():
-    add("noflite", [1, 2, 4], variant="model.name=<script>alert(1)</script>")
+    add("noflite", [1, 2, 4], overrides=("model.name=<script>alert(1)</script>",))
     page.write_index(results(), [], [], [])
     text = Path("out/index.html").read_text()
     assert "&lt;script&gt;alert" in text
@@ -139,8 +140,8 @@ def test_an_empty_folder_is_refused(capsys):
 
 def test_a_variant_is_compared_with_the_row_that_lacks_one_override():
     add("noflite", [1, 2, 3])
-    add("noflite", [2, 3, 4.3], variant="model.l1=1")
-    add("noflite", [0, 0, 0], variant="model.flow_layers=0,model.l1=1")
+    add("noflite", [2, 3, 4.3], overrides=("model.l1=1",))
+    add("noflite", [0, 0, 0], overrides=("model.flow_layers=0", "model.l1=1"))
     (table,) = tables.variants(results())
     found = {(row["method"], row["change"]): row["difference"] for row in table.numbers if row["metric"] == "ll_kde"}
     assert found == pytest.approx({("noflite", "l1=1"): 1.1, ("noflite (l1=1)", "flow_layers=0"): -3.1})
@@ -171,3 +172,15 @@ def test_a_folder_of_the_first_release_still_opens_and_grows():
     assert main(["report", "out"]) == 0
     found = pd.read_csv("out/scores.csv").query("dataset == 'ihdp' and metric == 'crps'").value
     assert list(found) == pytest.approx([cell["values"]["crps"] for cell in stored["cells"]])
+
+
+def test_scores_whose_classes_no_longer_import_still_report(capsys):
+    shutil.copytree(Path(__file__).parent / "saved" / "format1_results", "out")
+    (path,) = Path("out/scores").rglob("*.json")
+    stored = json.loads(path.read_text())
+    for group in ("model", "dataset"):
+        stored["config"][group]["_target_"] = "noflite.long_gone.Class"
+    path.write_text(json.dumps(stored))
+    assert main(["report", "out"]) == 0
+    assert stored["model"] in capsys.readouterr().out
+    assert len(pd.read_csv("out/scores.csv")) == sum(len(cell["values"]) for cell in stored["cells"])

@@ -22,7 +22,7 @@ from noflite.cli import main
 from noflite.distributions import Discrete, EmpiricalDistribution, Normal
 from noflite.harness import app
 from noflite.harness.composing import compose
-from noflite.harness.job import Place
+from noflite.harness.seeding import SplitId
 from noflite.metrics.validation import weighted_log_likelihood
 from noflite.report.results import Results
 from noflite.report.tuning import rankings
@@ -55,11 +55,11 @@ def test_the_tuning_score_weights_rows_by_their_inverse_propensity(make_table):
 
 def test_tuning_holds_out_a_tenth_and_reads_no_test_row(monkeypatch):
     job = compose([*SMALL, "stage=tune"])
-    data, whole, load = job.load(Place(0)), IHDPSim().load(0), IHDPSim.load
+    data, whole, load = job.load(SplitId(0)), IHDPSim().load(0), IHDPSim.load
     assert (len(data.train), len(data.held_out), data.truth, data.train_truth) == (604, 68, None, None)
     assert sorted([*data.train.y, *data.held_out.y]) == sorted(whole.train.y)
     monkeypatch.setattr(IHDPSim, "load", lambda *given: replace(load(*given), test_x=None, truth=None))
-    assert job.load(Place(0)).checksum() == data.checksum()
+    assert job.load(SplitId(0)).checksum() == data.checksum()
 
 
 def test_a_sweeper_gets_the_score_and_the_report_names_the_winner(monkeypatch, capsys):

@@ -1,4 +1,4 @@
-# Scores any model on its population distributions alone.
+# Scores any model on its interventional distributions alone: those of Y(0) and Y(1) over the population.
 defaults:
   - default
   - _self_

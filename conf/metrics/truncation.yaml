@@ -1,4 +1,4 @@
-# Also scores each fit as if its arms had been cut at these tail probabilities.
+# Also scores each fit as if its arms had been cut at these tail probabilities, if they have a density.
 defaults:
   - default
   - _self_

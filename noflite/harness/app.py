@@ -19,10 +19,11 @@ from omegaconf.errors import OmegaConfBaseException
 from noflite.errors import InputError, NofliteError, WriteFailed
 from noflite.harness.composing import CONFIG_MODULE, compose, jobs_of
 from noflite.harness.job import Job
-from noflite.harness.overrides import quoted, unknown_setting
-from noflite.harness.runner import Outcome, run_together
+from noflite.harness.overrides import check_order, quoted, unknown_setting
+from noflite.harness.runner import run_together
 from noflite.harness.store import Cell
 from noflite.harness.tracking import Illustrator, tracked
+from noflite.harness.work import JobResult
 from noflite.io.files import atomically
 from noflite.metrics import validation
 
@@ -103,14 +104,15 @@ def main(arguments: Sequence[str], illustrate: Illustrator) -> int:
     NofliteError
         If no job could be started.
     """
+    check_order(arguments)
     launch = _Launch(illustrate)
 
-    def task(config: DictConfig) -> float | None:
+    def run_job(config: DictConfig) -> float | None:
         return launch.run(config)
 
     try:
         with _as_hydra_wants(quoted(arguments)):
-            hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(task)()
+            hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(run_job)()
     except _JobFailed as failure:
         launch.say_the_rest(failure)
         return 1
@@ -133,8 +135,9 @@ def _in_plain_words(error: Exception, arguments: Sequence[str]) -> NofliteError:
 
 @contextmanager
 def _as_hydra_wants(arguments: Sequence[str]) -> Iterator[None]:
-    """It reads its arguments from argv, and prints a traceback for any error unless it is told to raise it."""
-    saved, sys.argv = sys.argv, ["noflite run", *arguments]
+    """Put the arguments in argv, where Hydra reads them, and have it raise errors instead of printing them."""
+    saved = sys.argv
+    sys.argv = ["noflite run", *arguments]
     unset = "HYDRA_FULL_ERROR" not in os.environ
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
@@ -145,16 +148,16 @@ def _as_hydra_wants(arguments: Sequence[str]) -> Iterator[None]:
             del os.environ["HYDRA_FULL_ERROR"]
 
 
-def describe(job: Job, outcome: Outcome) -> str:
+def describe(job: Job, result: JobResult) -> str:
     """Sum up a job in one line, followed by one for each way in which its fits failed."""
-    scored = [cell.values for cell in outcome.cells if not cell.error]
+    scored = [cell.values for cell in result.cells if not cell.error]
     name = f"{job.model_name} on {job.dataset_name}" + (f" ({job.variant})" if job.variant else "")
-    text = f"{name}: {len(scored)} scored ({outcome.fitted} fitted, {outcome.reused} already in the store)"
+    text = f"{name}: {len(scored)} scored ({result.fitted} fitted, {result.reused} already in the store)"
     for metric in _HEADLINE:
         if scored and all(metric in values for values in scored):
             text += f", {metric} {np.mean([values[metric] for values in scored]):.3f}"
     alike: dict[str, list[Cell]] = {}
-    for cell in outcome.failures:
+    for cell in result.failures:
         alike.setdefault(cell.details["traceback"], []).append(cell)
     for traceback, cells in alike.items():
         numbers = [str(number) for number in sorted({cell.replication for cell in cells})]
@@ -164,13 +167,19 @@ def describe(job: Job, outcome: Outcome) -> str:
 
 
 def _run(config: DictConfig, illustrate: Illustrator) -> float | None:
-    """When tuning, the score for a sweeper to maximise. Settings that diverge are then a result and no error."""
+    """Run the jobs of one configuration. When tuning, give the best score, for a sweeper to maximise."""
     jobs = jobs_of(config, HydraConfig.get())
-    outcomes = tracked(jobs, run_together, illustrate)
-    print(*map(describe, jobs, outcomes), sep="\n", flush=True)
-    failures = [str(cell.error) for outcome in outcomes for cell in outcome.failures]
+    results = tracked(jobs, run_together, illustrate)
+    print(*map(describe, jobs, results), sep="\n", flush=True)
+    failures = [str(cell.error) for result in results for cell in result.failures]
     tuning = config.stage == "tune"
+    # In tuning, settings that diverge are a finding and no error.
     if errors := [error for error in failures if not (tuning and error.startswith(("Diverged", "Unscorable")))]:
         raise NofliteError(f"{len(failures)} fits failed, which the same command tries again. The first: {errors[0]}")
-    scores = ([cell.values.get(validation.METRIC, -np.inf) for cell in outcome.cells] for outcome in outcomes)
-    return max((float(np.mean(own)) for own in scores if own), default=None) if tuning else None
+    if not tuning:
+        return None
+    return max((_validation_score(result) for result in results if result.cells), default=None)
+
+
+def _validation_score(result: JobResult) -> float:
+    return float(np.mean([cell.values.get(validation.METRIC, -np.inf) for cell in result.cells]))

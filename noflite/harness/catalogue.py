@@ -7,17 +7,18 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from noflite.errors import DataUnavailable, InputError
+from noflite.harness.building import build
 from noflite.harness.composing import CONFIG_MODULE, compose
-from noflite.harness.job import build
 from noflite.io.files import data_folder
 
 
 def names(group: str = "dataset") -> list[str]:
-    """Benchmarks are in the group `dataset`. Real tables without a truth, for `noflite fit`, are in `table`."""
+    """List the benchmarks, or with the group ``"table"`` the real tables without a truth, for `noflite fit`."""
     return sorted(entry.name.removesuffix(".yaml") for entry in (files(CONFIG_MODULE) / group).iterdir())
 
 
 def show() -> None:
+    """Print the data folder, and whether each data set is at hand."""
     print(f"Data folder: {data_folder()}")
     for name in names() + names("table"):
         try:
@@ -28,6 +29,15 @@ def show() -> None:
 
 
 def fetch(wanted: Sequence[str]) -> None:
+    """Download the data sets with these names, and print the state of each.
+
+    Raises
+    ------
+    InputError
+        If a name is unknown.
+    DataUnavailable
+        If any couldn't be had, once all have been tried.
+    """
     known = names() + names("table")
     if unknown := [name for name in wanted if name not in known]:
         raise InputError(f"There is no data set named {unknown[0]!r}. The data sets are {', '.join(known)}.")
@@ -46,7 +56,7 @@ def _state(name: str, *, download: bool) -> str:
         return str(build({**_table_config(name), "download": download}))
     dataset = compose([f"dataset={name}"]).dataset
     sources = dataset.fetch(list(range(len(dataset))), download=download)
-    count = f"{len(dataset)} replication" + "s" * (len(dataset) > 1)
+    count = "1 replication" if len(dataset) == 1 else f"{len(dataset)} replications"
     if not sources:
         return f"simulated, {count}"
     dataset.load(0)

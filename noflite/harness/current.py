@@ -1,16 +1,15 @@
 """Which of a store's runs stand, and which of those may be compared. The store keeps every earlier one too."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
-from noflite.harness.runs import Places, Run, conflict, runs_of
-from noflite.harness.store import Batch, Plan
-from noflite.io import fingerprint
+from noflite.harness.differences import model_difference, scoring_difference, scoring_key, version_difference
+from noflite.harness.runs import Run, runs_of
+from noflite.harness.store import Batch
 
 ORACLE = "oracle"
+STOCK_DRAWS = 500
+"""The number of draws in conf/metrics/default.yaml. Fewer make a smaller run."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Standing:
     runs : list of Run
         Those that a report shows, oldest first, with the odd ones out marked.
     superseded : list of Run
-        Those with scores that gave way to a newer run of the same variant that is as full.
+        Those with scores that gave way to a newer run, each tagged with how it differs from that one.
     """
 
     runs: list[Run]
@@ -30,14 +29,7 @@ class Standing:
 
 
 def current(batches: Iterable[Batch]) -> Standing:
-    """Decide which runs stand, and set apart those that can't be compared with the rest.
-
-    A run is superseded only by a newer one that has all of its replications, seeds, metrics and draws. Of the runs
-    that stand, one is set apart if
-
-    1. the same variant has a fuller run;
-    2. its data, draws, data set code or metric code differ from those of most fits on that data set; or
-    3. it is a variant of other code or other stock settings than the model's main run there.
+    """Decide which runs are compared, which are set apart, and which are superseded.
 
     Parameters
     ----------
@@ -47,193 +39,165 @@ def current(batches: Iterable[Batch]) -> Standing:
     Returns
     -------
     Standing
+
+    Notes
+    -----
+    On each data set:
+
+    1. The runs that were scored in the usual way are compared (see `_usual_scoring`).
+    2. Of those, a model takes part with one version of its code and stock settings, that of its main run, and each
+       variant with its fullest run. In tuning that version is always the newest.
+    3. Any other run is superseded if the same variant has a newer run with all its replications, seeds, metrics and
+       draws.
+    4. The rest are set apart, except that two or more models that were scored alike get a column of their own.
     """
-    runs = runs_of(batches)
-    superseded = []
-    for alike in _grouped(runs, lambda run: run.latest.row):
-        superseded += [run for index, run in enumerate(alike) if any(not new.lacks(run) for new in alike[index + 1 :])]
-    gone = set(superseded)
-    runs = [run for run in runs if run not in gone]
-
-    apart: dict[Run, str] = {}
-    for rule, group in ((_smaller, _row), (_scored_otherwise, column), (_of_another_model, _model)):
-        for alike in _grouped([run for run in runs if run not in apart], group):
-            apart |= rule(alike)
-    tagged = _tuned_otherwise([run for run in runs if run not in apart]) | apart
-    marked = [replace(run, difference=tagged[run], apart=run in apart) if run in tagged else run for run in runs]
-    return Standing(marked, [run for run in superseded if run.places])
-
-
-def usual_places(rivals: Collection[Places]) -> Places:
-    """Choose the replications and splits on which a column's means are compared.
-
-    Parameters
-    ----------
-    rivals : collection of Places
-        What each method has scores for.
-
-    Returns
-    -------
-    Places
-        The largest set that two or more methods have exactly, or failing that the largest. So no one method, with
-        fewer replications or with more, changes how the others compare.
-    """
-    counts = Counter(places for places in rivals if places)
-    return max(counts, key=lambda places: (counts[places] > 1, len(places), counts[places]), default=frozenset())
-
-
-def contested_places(rivals: Collection[Places]) -> Places:
-    """Choose the replications and splits of a ranking, which methods that have more enter with these alone.
-
-    It is like `usual_places`, but gives the largest of the rivals' sets that two or more of them have all of.
-    """
-    entrants = {places: sum(places <= other for other in rivals) for places in dict.fromkeys(rivals) if places}
-    return max(entrants, key=lambda places: (entrants[places] > 1, len(places), entrants[places]), default=frozenset())
-
-
-def missing(plans: list[Plan], standing: list[Run]) -> dict[tuple[Any, ...], list[tuple[int, ...]]]:
-    """Find the replications and splits that a job set out to score and that aren't there.
-
-    Parameters
-    ----------
-    plans : list of Plan
-    standing : list of Run
-
-    Returns
-    -------
-    dict
-        By data set, model, variant, stage, seed and the run's tag. Plans of superseded runs are passed over.
-    """
-    rows = {run.latest.row for run in standing}
-    runs = {(*run.latest.row, run.latest.recipe): run for run in standing}
-    gaps: dict[tuple[Any, ...], set[tuple[int, ...]]] = {}
-    for plan in plans:
-        run = runs.get((*plan.row, plan.recipe))  # type: ignore[arg-type]
-        if run or tuple(plan.row) not in rows:
-            absent = [tuple(place) for place in plan.places if not run or (plan.seed, *place) not in run.fits]
-            gaps.setdefault((*plan.row, plan.seed, run.tag if run else ""), set()).update(absent)
-    return {key: sorted(places) for key, places in sorted(gaps.items()) if places}
-
-
-def key_scheme(run: Run) -> str:
-    """Name the way in which a run's code keys were made. Keys that were made in different ways can't be compared.
-
-    Up to 0.3.0 they covered comments and the version number, so each of those releases has a way of its own.
-    """
-    provenance = run.latest.provenance
-    return provenance.get("keys") or provenance.get("versions", {}).get("noflite", "")
+    runs: list[Run] = []
+    superseded: list[Run] = []
+    for alike in grouped(runs_of(batches), column):
+        standing = _standing_in_column(alike)
+        runs += standing.runs
+        superseded += standing.superseded
+    runs.sort(key=lambda run: run.updated)
+    return Standing(_with_tuning_tags(runs), [run for run in superseded if run.split_ids])
 
 
 def column(run: Run) -> Hashable:
     """Give a key that runs share if they are shown side by side. Tuning ranks each model by itself."""
-    return run.data_label, run.latest.model if run.latest.stage == "tune" else None
+    return run.data_label, run.latest.model if run.is_tuning else None
 
 
-def _grouped(runs: Iterable[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:
+def grouped(runs: Iterable[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:
+    """Group the runs that share a key, keeping their order."""
     groups: dict[Hashable, list[Run]] = {}
     for run in runs:
         groups.setdefault(key(run), []).append(run)
     return list(groups.values())
 
 
-def _row(run: Run) -> Hashable:
-    return run.latest.row
+def _standing_in_column(runs: list[Run]) -> Standing:
+    """Apply the rules of `current` to the runs of one column, which come oldest first."""
+    apart = _tuned_with_older_versions(runs)
+    usual = _usual_scoring([run for run in runs if run not in apart])
+    apart |= _other_versions(usual)
+    compared = [run for run in usual if run not in apart]
+
+    successors = {run: newer for run in runs if run not in compared and (newer := _successor(run, runs))}
+    superseded = [replace(run, difference=version_difference(run, newer)) for run, newer in successors.items()]
+    shown = compared + [_set_apart(run, difference) for run, difference in apart.items() if run not in successors]
+
+    waiting = [run for run in runs if run not in usual and run not in apart and run not in successors]
+    while waiting:
+        alike = _usual_scoring(waiting)
+        shown += _scored_otherwise(alike, usual)
+        waiting = [run for run in waiting if run not in alike]
+    return Standing(shown, superseded)
 
 
-def _model(run: Run) -> Hashable:
-    return _model_in_any_stage(run), run.latest.stage
+def _usual_scoring(runs: list[Run]) -> list[Run]:
+    """Choose the runs whose data, draws, data set code and metric code are those of the column.
+
+    The way of scoring that came first keeps the column until another has as many replications and draws, and either
+    more of one or as many votes. Each model has one vote, for the way in which its fullest and newest run was scored.
+    """
+    ways = _ways_of_scoring(runs)
+    by_model = grouped(runs, lambda run: run.latest.model)
+    voters = {max(own, key=lambda run: (run.size, run.updated)) for own in by_model}
+
+    def fullness(way: list[Run]) -> tuple[int, int]:
+        return max(len(run.split_ids) for run in way), min(way[0].draws, STOCK_DRAWS)
+
+    def strength(way: list[Run]) -> tuple[tuple[int, int], int, int]:
+        return fullness(way), len(voters.intersection(way)), way[-1].updated
+
+    usual = ways[0]
+    for way in ways[1:]:
+        as_full = all(own >= held for own, held in zip(fullness(way), fullness(usual), strict=True))
+        if as_full and strength(way) > strength(usual):
+            usual = way
+    return usual
 
 
-def _model_in_any_stage(run: Run) -> Hashable:
-    """A variant that names another class is another model, and is expected to have other code."""
-    return run.data_label, run.latest.model, *(change for change in run.changes("model") if "_target_=" in change)
+def _ways_of_scoring(runs: list[Run]) -> list[list[Run]]:
+    """List the sets of runs that all agree in their scoring, in the order in which they began.
+
+    A run can be in several: one of an old release, say, whose code keys contradict none.
+    """
+    identical = grouped(reversed(runs), scoring_key)
+    ways = []
+    for first in sorted(identical, key=lambda group: min(run.started for run in group)):
+        agreeing = [first]
+        for group in identical:
+            if group is not first and not any(scoring_difference(group[0], other[0]) for other in agreeing):
+                agreeing.append(group)
+        ways.append(sorted((run for group in agreeing for run in group), key=lambda run: run.updated))
+    return ways
 
 
-def _smaller(runs: list[Run]) -> dict[Run, str]:
-    """Of one variant's runs, all but the fullest."""
-    if len(runs) == 1:
-        return {}
-    fullest = max(reversed(runs), key=lambda run: run.size)
-    return {
-        run: _model_difference(run, fullest) or _scoring_difference(run, fullest) or "other code"
-        for run in runs
-        if run is not fullest
-    }
+def _scored_otherwise(runs: list[Run], usual: list[Run]) -> list[Run]:
+    """Mark runs that agree with each other but not with the usual ones: with a column of their own, or as set apart."""
+
+    def difference(run: Run) -> str:
+        return next(filter(None, (scoring_difference(run, other) for other in reversed(usual))))
+
+    if len({run.latest.model for run in runs if run.split_ids} - {ORACLE}) < 2:
+        return [_set_apart(run, difference(run)) for run in runs]
+    first = min(runs, key=lambda run: run.started)
+    column_tag = f" [{difference(runs[-1])}, {first.key}]"
+    apart = _other_versions(runs)
+    marked = [_set_apart(run, apart[run]) if run in apart else run for run in runs]
+    return [replace(run, column_tag=column_tag) for run in marked]
 
 
-def _scored_otherwise(runs: list[Run]) -> dict[Run, str]:
-    """Of a column's runs, those that disagree with the way of scoring that has the most fits."""
-    groups = _grouped(runs, _scoring)
+def _other_versions(runs: list[Run]) -> dict[Run, str]:
+    """Find the runs that differ from their model's main run, or that are a variant's smaller runs, and say how.
 
-    def support(group: list[Run]) -> tuple[int, int, str]:
-        agreeing = [run for other in groups if not _scoring_difference(other[0], group[0]) for run in other]
-        return sum(len(run.places) for run in agreeing), group[0].draws, group[-1].latest.stored
-
-    accepted: list[Run] = []
+    The main run has the most replications. Among equals it has no overrides, since other models are compared with
+    that one, and then it is the fullest and the newest.
+    """
     apart: dict[Run, str] = {}
-    for group in sorted(groups, key=support, reverse=True):
-        differences = [difference for other in accepted if (difference := _scoring_difference(group[0], other))]
-        if differences:
-            apart |= dict.fromkeys(group, differences[0])
-        else:
-            accepted.append(group[0])
+    for own in grouped(runs, _model):
+        main = max(own, key=lambda run: (len(run.split_ids), not run.overrides_of("model"), run.size, run.updated))
+        apart |= _differing_from(main, own)
+    for own in grouped([run for run in runs if run not in apart], lambda run: run.latest.name):
+        fullest = max(own, key=lambda run: (run.size, run.updated))
+        apart |= {run: version_difference(run, fullest) for run in own if run is not fullest}
     return apart
 
 
-def _of_another_model(runs: list[Run]) -> dict[Run, str]:
-    """Of one model's variants, those that differ from its main run in more than their overrides.
-
-    The main run has the most replications. Among equals it is the one without overrides, since other models are
-    compared with that, or else the newest. In tuning it is always the newest among equals.
-    """
-
-    def rank(run: Run) -> tuple[int, bool]:
-        return len(run.places), run.latest.stage == "test" and not run.changes("model")
-
-    main = max(reversed(runs), key=rank)
-    return {run: difference for run in runs if (difference := _model_difference(run, main))}
+def _tuned_with_older_versions(runs: list[Run]) -> dict[Run, str]:
+    """Find the tuning runs of other code or stock settings than the newest, whose winner would be of no use now."""
+    apart: dict[Run, str] = {}
+    for own in grouped([run for run in runs if run.is_tuning], _model):
+        apart |= _differing_from(own[-1], own)
+    return apart
 
 
-def _tuned_otherwise(runs: list[Run]) -> dict[Run, str]:
-    """Tuning runs of another model than the one whose test scores have its name. They are ranked, under a tag."""
-    tested = {_model_in_any_stage(run): run for run in runs if run.latest.stage == "test"}
-    tagged = {}
-    for run in runs:
-        other = tested.get(_model_in_any_stage(run))
-        if other and run.latest.stage == "tune" and (difference := _model_difference(run, other)):
-            tagged[run] = difference
-    return tagged
+def _with_tuning_tags(runs: list[Run]) -> list[Run]:
+    """Tag the tuning runs of another version than the model's test scores have. They are still ranked."""
+    tested = {_model(run): run for run in runs if not (run.is_tuning or run.apart)}
+    return [
+        replace(run, difference=model_difference(run, tested[_model(run)]))
+        if run.is_tuning and not run.apart and _model(run) in tested
+        else run
+        for run in runs
+    ]
 
 
-def _scoring(run: Run) -> Hashable:
-    """All that `_scoring_difference` reads."""
-    code = (key_scheme(run), run.code("dataset"), run.code("metrics"))
-    return run.draws, code, _settings(run, "dataset"), frozenset(run.checksums.items())
+def _differing_from(main: Run, runs: list[Run]) -> dict[Run, str]:
+    return {run: difference for run in runs if (difference := model_difference(run, main))}
 
 
-def _scoring_difference(run: Run, other: Run) -> str:
-    if run.draws != other.draws:
-        return f"{run.draws} draws"
-    if conflict(run.checksums, other.checksums) or _settings(run, "dataset") != _settings(other, "dataset"):
-        return "other data"
-    if key_scheme(run) == key_scheme(other):
-        if run.code("dataset") != other.code("dataset"):
-            return "other data set code"
-        if run.code("metrics") != other.code("metrics"):
-            return "other metric code"
-    return ""
+def _successor(run: Run, runs: list[Run]) -> Run | None:
+    """Find the newest run of the same variant that is newer than this one and as full."""
+    newer = (other for other in reversed(runs) if other.updated > run.updated)
+    return next((other for other in newer if other.latest.name == run.latest.name and not other.lacks(run)), None)
 
 
-def _model_difference(run: Run, other: Run) -> str:
-    if run.code("model") != other.code("model"):
-        return "other code"
-    changes = run.changes("model") + other.changes("model")
-    overridden = {re.split(r"[.=]", change.lstrip("~"))[0] for change in changes}
-    if _settings(run, "model", overridden) != _settings(other, "model", overridden):
-        return "other settings"
-    return ""
+def _model(run: Run) -> Hashable:
+    """Give a key that a model's variants share. One that names another class is another model, with its own code."""
+    classes = [override for override in run.overrides_of("model") if "_target_=" in override]
+    return run.data_label, run.latest.model, *classes
 
 
-def _settings(run: Run, group: str, without: Collection[str] = ()) -> str:
-    settings = run.latest.config.get(group, {})
-    return fingerprint.of_values({name: value for name, value in settings.items() if name not in without})
+def _set_apart(run: Run, difference: str) -> Run:
+    return replace(run, difference=difference, apart=True)

@@ -1,9 +1,14 @@
-"""Telling the user, before any fit, what a job will do to the comparisons in its folder."""
+"""Telling the user, before any fit, what a job will do to the comparisons in its folder.
 
-from collections.abc import Iterator, Sequence
+The notices apply the report's own rules to the store as it will be, so the two agree if every fit succeeds.
+"""
 
-from noflite.harness.current import ORACLE, column, contested_places, current, usual_places
-from noflite.harness.runs import Run
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+from noflite.harness.current import ORACLE, column, current
+from noflite.harness.replications import ranked_split_ids, usual_split_ids
+from noflite.harness.runs import Run, SplitIds, count_replications
 from noflite.harness.store import Batch
 
 _MOST_LINES = 12
@@ -17,75 +22,110 @@ def notices(history: Sequence[Batch], planned: Sequence[Batch]) -> list[str]:
     history : sequence of Batch
         The stored scores on the same data set, oldest first.
     planned : sequence of Batch
-        What the jobs will store if every fit succeeds, with any numbers for the values.
+        What the points of one grid will store if every fit succeeds, with any numbers for the values.
 
     Returns
     -------
     list of str
         One sentence or two for each run that is affected.
     """
-    before, after = current(history), current([*history, *planned])
-    shown = {_identity(run): run for run in before.runs}
-    ours = {id(batch) for batch in planned}
-    lines = []
-    for run in after.superseded:
-        if earlier := shown.get(_identity(run)):
-            lines.append(f"This run supersedes {_described(earlier)}, which stays in the store but leaves the report.")
-    new = [run for run in after.runs if id(run.latest) in ours]
-    compared = {run.latest.row: run for run in after.runs if not run.apart}
-    lines += [_set_apart(run, compared.get(run.latest.row)) for run in new if run.apart]
-    lines += _on_other_replications([run for run in new if not run.apart], list(compared.values()))
+    before = {_identity(run): run for run in current(history).runs}
+    after = current([*history, *planned])
+    new = [run for run in after.runs if any(run.latest is batch for batch in planned)]
+    lines = [
+        f"This run will supersede {run.description} once it is complete. That stays in the store but leaves the report."
+        for run in after.superseded
+        if _identity(run) in before
+    ]
+    lines += [_outside_the_column(run, after.runs) for run in new if run.apart or run.column_tag]
+    lines += _on_other_replications(new, after.runs, before)
     for run in after.runs:
-        earlier = shown.get(_identity(run))
-        if earlier and id(run.latest) not in ours and run.apart and not earlier.apart:
-            lines.append(f"This run sets apart {_described(earlier)}, which will be shown as {run.label}.")
+        earlier = before.get(_identity(run))
+        if (
+            earlier
+            and run not in new
+            and (run.apart, bool(run.column_tag)) != (earlier.apart, bool(earlier.column_tag))
+        ):
+            lines.append(_moved(earlier, run))
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"The report names {len(lines) - _MOST_LINES} more that are superseded or set apart."]
     return lines
 
 
 def changes_standing(history: Sequence[Batch], added: Sequence[Batch]) -> bool:
-    """Tell whether storing some batches would change which scores a report shows, or their labels."""
+    """Tell whether storing some batches would change which scores and failures a report shows, or their labels."""
 
     def shown(batches: Sequence[Batch]) -> set[object]:
-        return {(_identity(run), run.difference, run.size) for run in current(batches).runs}
+        return {(_identity(run), run.title, run.size, len(run.failures)) for run in current(batches).runs}
 
     return shown(history) != shown([*history, *added])
 
 
-def _identity(run: Run) -> object:
-    return run.latest.row, run.key
+def _identity(run: Run) -> Hashable:
+    return run.latest.name, run.key
 
 
-def _described(run: Run) -> str:
-    return f"{run.title} ({run.extent}, stored {run.latest.stored[:10]})"
-
-
-def _set_apart(run: Run, fuller: Run | None) -> str:
-    text = f"This run will be set apart as {run.title}, and compared with nothing."
-    if fuller and (lacking := run.lacks(fuller)):
-        text += f" It has fewer {' and '.join(lacking)} than {_described(fuller)}, which stays."
+def _outside_the_column(run: Run, standing: list[Run]) -> str:
+    if run.apart:
+        text = f"This run will be set apart as {run.title}, and compared with nothing."
+    else:
+        text = f"This run will be compared in a column of its own, as {run.title}."
+    for other in standing:
+        if other.latest.name == run.latest.name and not other.apart and (lacking := run.lacks(other)):
+            return f"{text} It has fewer {' and '.join(lacking)} than {other.description}, which stays."
     return text
 
 
-def _on_other_replications(new: list[Run], compared: list[Run]) -> Iterator[str]:
-    """The new runs are the points of one grid, and so have the same rivals."""
-    if not new:
+def _moved(earlier: Run, later: Run) -> str:
+    """Say what becomes of another run."""
+    if later.apart:
+        action = "set apart"
+    elif later.column_tag:
+        action = "give a column of its own to"
+    else:
+        action = "bring back"
+    return f"Once it is complete, this run will {action} {earlier.description}, to be shown as {later.title}."
+
+
+def _on_other_replications(new: list[Run], after: list[Run], before: dict[Hashable, Run]) -> Iterator[str]:
+    """Name the runs that will be set apart for their replications: the new ones, and those that weren't before."""
+    entering = next((run for run in new if not run.apart), None)
+    if entering is None:
         return
-    measured = frozenset().union(*new[0].metrics.values())
-    rivals = [
-        run.places
-        for run in compared
-        if column(run) == column(new[0])
-        and run.latest.model != ORACLE
-        and not all(map(measured.isdisjoint, run.metrics.values()))
-    ]
-    tuning = new[0].latest.stage == "tune"
-    usual = contested_places(rivals) if tuning else usual_places(rivals)
-    count = len({replication for replication, _ in usual})
-    for run in new:
-        if usual and not (usual <= run.places if tuning else usual == run.places):
+    rivals = _compared_with(entering, after)
+    metric = _commonest_metric(entering, rivals)
+    usual, odd = _odd_ones(rivals, metric)
+    earlier_rivals = _compared_with(entering, list(before.values()))
+    were_in = set(earlier_rivals).difference(_odd_ones(earlier_rivals, metric)[1])
+    for run in odd:
+        if run in new:
             yield (
                 f"This run will be set apart: {run.title} will have {run.extent}, "
-                f"and the others are compared on another set of {count}."
+                f"and the others are compared on another set of {count_replications(usual)}."
             )
+        elif before.get(_identity(run)) in were_in:
+            yield (
+                f"Once it is complete, this run will set apart {run.description}, "
+                f"since the comparison will be on another set of {count_replications(usual)}."
+            )
+
+
+def _compared_with(run: Run, runs: list[Run]) -> list[Run]:
+    return [other for other in runs if column(other) == column(run) and not other.apart]
+
+
+def _commonest_metric(run: Run, rivals: list[Run]) -> str:
+    """Choose the metric of a run that most of its rivals have. A report chooses replications for each metric."""
+    own = list(run.latest.cells[0].values)
+    counts = Counter(name for rival in rivals for name in {n for cell in rival.fits.values() for n in cell.values})
+    return max(own, key=lambda name: counts[name])
+
+
+def _odd_ones(runs: list[Run], metric: str) -> tuple[SplitIds, list[Run]]:
+    """Give the replications and splits on which some runs of one column are compared, and the runs with others."""
+    if runs and runs[0].is_tuning:
+        ranked = ranked_split_ids(runs)
+        return ranked, [run for run in runs if not (run.failures or ranked <= run.split_ids)]
+    scored = {run: split_ids for run in runs if (split_ids := run.split_ids_with(metric))}
+    usual = usual_split_ids({run: own for run, own in scored.items() if run.latest.model != ORACLE})
+    return usual, [run for run, own in scored.items() if usual and own != usual]

@@ -1,5 +1,5 @@
-"""The ceiling of every table."""
+"""The best that any model could do."""
 
 
 class Oracle:
-    """Stands for the data set's own true distribution. It is no estimator: nothing is fitted, and no model sees the truth."""
+    """Stands for the data set's own true distribution. It is no estimator, since no model sees the truth."""

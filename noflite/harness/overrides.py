@@ -9,6 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, ValueType
 from hydra.errors import HydraException
 
+from noflite.errors import InputError
+
 _GRAMMAR = re.compile(r"""[\[\]{}(),'"]""")
 
 
@@ -38,6 +40,16 @@ def quoted(arguments: Sequence[str]) -> list[str]:
     return result
 
 
+def check_order(arguments: Sequence[str]) -> None:
+    """Raise an `InputError` for a flag that stands between two overrides, which Hydra would call unrecognized."""
+    overrides = [index for index, argument in enumerate(arguments) if _is_override(argument)]
+    if not overrides:
+        return
+    for argument in arguments[overrides[0] : overrides[-1]]:
+        if argument.startswith("-"):
+            raise InputError(f"{argument} must come first, before overrides such as {arguments[overrides[0]]}.")
+
+
 def in_quotes(text: str) -> str:
     """Write text as a value that Hydra reads back unchanged, apart from any ``${...}`` in it."""
     return QuotedString(text, Quote.single).with_quotes()
@@ -53,6 +65,10 @@ def unknown_setting(name: str, known: Sequence[str]) -> str:
     else:
         advice = f"The settings are {', '.join(known)}."
     return f"There is no setting named {name!r}. {advice}"
+
+
+def _is_override(argument: str) -> bool:
+    return not argument.startswith("-") and "=" in argument
 
 
 def _is_read_as_text(argument: str, sweeping: bool) -> bool:

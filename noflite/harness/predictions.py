@@ -15,14 +15,23 @@ from noflite.io.files import atomically
 
 @dataclass(frozen=True)
 class Prediction:
+    """All that one fit predicted.
+
+    Attributes
+    ----------
+    distributions : dict
+        By the name of the task that they are for.
+    made : dict
+        When the model was fitted, on what device, and the seconds that it took.
+    """
+
     distributions: dict[str, tuple[Distribution, ...]]
-    """By the name of the question that they answer."""
     made: dict[str, Any]
 
     def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = {
-            "counts": json.dumps({name: len(distributions) for name, distributions in self.distributions.items()})
-        }
+        """Write it as one NumPy archive, for `load_prediction`."""
+        counts = {name: len(distributions) for name, distributions in self.distributions.items()}
+        arrays: dict[str, Any] = {"counts": json.dumps(counts)}
         for name, distributions in self.distributions.items():
             for index, distribution in enumerate(distributions):
                 arrays |= pack(distribution, f"{name}{index}.")
@@ -31,7 +40,7 @@ class Prediction:
 
 
 def load_prediction(path: Path) -> Prediction | None:
-    """None if it is missing or damaged: it can always be made again."""
+    """Read a prediction, or give None if its file is missing or damaged, since it can always be made again."""
     try:
         with np.load(path) as arrays:
             counts = json.loads(str(arrays["counts"])).items()

@@ -36,16 +36,32 @@ class Bold(str):
 
 @dataclass(frozen=True)
 class Table:
+    """A table of text, in no format yet.
+
+    Attributes
+    ----------
+    name : str
+        The stem of its files' names.
+    title : str
+    header : sequence of str
+    rows : sequence of sequence of str
+        A cell may be `Bold`.
+    notes : sequence of str
+        The paragraphs that follow it.
+    numbers : sequence of dict
+        The same content with one number a field, for the CSV. Without it, the CSV holds the rows' text.
+    """
+
     name: str
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
     numbers: Sequence[dict[str, object]] = ()
-    """The same content with one number a field, for the CSV."""
 
 
 def write_table(table: Table, folder: Path) -> None:
+    """Write a table into a folder, as Markdown, LaTeX and CSV."""
     for suffix, text in ((".md", markdown(table)), (".tex", latex(table))):
         with atomically(folder / f"{table.name}{suffix}") as draft:
             draft.write_text(text, encoding="utf-8")
@@ -60,6 +76,8 @@ def remove_table(name: str, folder: Path) -> None:
 
 
 def markdown(table: Table) -> str:
+    """Write a table as a page of Markdown."""
+
     def escape(text: str) -> str:
         return re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", text.replace("\n", " "))
 
@@ -71,6 +89,8 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
+    """Write a table as a LaTeX float, with its notes in the caption."""
+
     def escape(text: str) -> str:
         return re.sub(r"(^| )-(?=\d)", r"\1$-$", text.translate(str.maketrans(_LATEX)))
 
@@ -97,6 +117,7 @@ def latex(table: Table) -> str:
 
 
 def for_terminal(table: Table) -> rich.table.Table:
+    """Lay out a table, without its notes, for Rich to print."""
     shown = rich.table.Table(title=Text(table.title), box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name in table.header:
         shown.add_column(Text(name), overflow="fold")

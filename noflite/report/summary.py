@@ -7,10 +7,13 @@ import numpy as np
 from scipy import stats
 
 from noflite.arrays import Array
-from noflite.report.results import ORACLE, Results
+from noflite.harness.current import ORACLE
+from noflite.report.results import Results
 
 SIGNIFICANCE = 0.05
 _RANK_TEST_PAIRS = 10
+_CLEAN_SWEEP_PAIRS = 5  # from this many on, losing every replication is no tie
+_NEGLIGIBLE_GAP = 1e-12
 _HIGHER = (
     "ll_kde",
     "ll_exact",
@@ -26,6 +29,24 @@ _LOWER = ("sqrt_pehe", "crps", "ate_error", "published_sqrt_pehe", "wasserstein"
 
 @dataclass(frozen=True)
 class Summary:
+    """One method's scores in one column.
+
+    Attributes
+    ----------
+    mean, se, median : float
+        Over replications. The standard error `se` is NaN for a single one.
+    replications : int
+    best : bool
+        Whether it has the best mean of two or more methods that are compared.
+    p_against_best : float
+        Of a paired test, or NaN if there is none.
+    tied : bool
+        Whether it is neither told apart from the best by that test, nor beaten in every one of five or more
+        replications.
+    apart : bool
+        Whether it has other replications, code, data or scoring than the rest, and so is neither best nor tied.
+    """
+
     mean: float
     se: float
     median: float
@@ -33,14 +54,14 @@ class Summary:
     best: bool
     p_against_best: float
     tied: bool
-    """Not told apart from the best by the test, nor beaten in every one of five or more replications."""
     apart: bool
-    """Of other replications, code, data or scoring than the rest of its column, and so neither best nor tied."""
 
 
 def direction(metric: str) -> int:
-    """1 if higher is better, -1 if lower is, and 0 if neither."""
-    return metric.startswith(_HIGHER) - metric.startswith(_LOWER)
+    """Give 1 if a higher value of a metric is better, -1 if a lower one is, and 0 if neither."""
+    if metric.startswith(_HIGHER):
+        return 1
+    return -1 if metric.startswith(_LOWER) else 0
 
 
 @lru_cache(maxsize=1024)  # several tables and the page show each
@@ -59,8 +80,8 @@ def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
         The oracle doesn't compete. A method that differs only in its replications is tested on those that it shares
         with the best.
     """
-    values, places = results.values(data, metric), results.places(data, metric)
-    apart = results.odd_ones(data, places)
+    values = results.values(data, metric)
+    apart = results.odd_ones(data, results.split_ids(data, metric))
     columns = dict(zip(values.columns, values.to_numpy().T, strict=True))
     rivals = [method for method in columns if method != ORACLE and method not in apart]
     best = None
@@ -68,12 +89,14 @@ def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
         best = max(rivals, key=lambda method: direction(metric) * np.nanmean(columns[method]))
     summaries = {}
     for method, column in columns.items():
-        p, tied = np.nan, False
+        p = np.nan
+        tied = False
         if best and method in rivals and method != best:
             gaps = direction(metric) * (column - columns[best])
             gaps = gaps[~np.isnan(gaps)]
             p = paired_p(gaps)
-            tied = bool(p >= SIGNIFICANCE and not (len(gaps) >= 5 and (gaps < 0).all()))
+            always_beaten = len(gaps) >= _CLEAN_SWEEP_PAIRS and (gaps < 0).all()
+            tied = bool(p >= SIGNIFICANCE and not always_beaten)
         elif best and method not in (best, ORACLE) and results.comparable(data, method):
             p = paired_p(paired_gaps(results, data, metric, method, best))
         own = column[~np.isnan(column)]
@@ -85,8 +108,8 @@ def summarise(results: Results, data: str, metric: str) -> dict[str, Summary]:
 
 def paired_gaps(results: Results, data: str, metric: str, method: str, other: str) -> Array:
     """Subtract another method's score from one's, in each replication, using only the splits that both have."""
-    places = results.places(data, metric)
-    shared = places.get(method, frozenset()) & places.get(other, frozenset())
+    split_ids = results.split_ids(data, metric)
+    shared = split_ids.get(method, frozenset()) & split_ids.get(other, frozenset())
     if not shared:
         return np.array([])
     values = results.values(data, metric, shared)
@@ -94,11 +117,15 @@ def paired_gaps(results: Results, data: str, metric: str, method: str, other: st
 
 
 def paired_p(gaps: Array) -> float:
-    """Two-sided. Wilcoxon's signed-rank test, since a few replications dominate; with few pairs, the t-test."""
+    """Give the two-sided p-value that paired differences centre on 0, or NaN for fewer than two.
+
+    It is that of the signed-rank test (Wilcoxon, 1945), since a few replications dominate the means. With fewer than
+    ten pairs, where ranks have little power, it is that of the t-test.
+    """
     if len(gaps) < 2:
         return np.nan
-    if np.ptp(gaps) < 1e-12:
-        return float(abs(gaps[0]) < 1e-12)
+    if np.ptp(gaps) < _NEGLIGIBLE_GAP:
+        return float(abs(gaps[0]) < _NEGLIGIBLE_GAP)
     if len(gaps) < _RANK_TEST_PAIRS:
         return float(stats.ttest_1samp(gaps, 0).pvalue)
     # Left to choose, SciPy meets ties in a small sample with a slow permutation test.

@@ -5,14 +5,16 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from noflite.report.cells import APART, APART_MEANING, mean_text
 from noflite.report.formats import Table
 from noflite.report.results import Results
 from noflite.report.summary import Summary, direction, summarise
-from noflite.report.tables import APART, APART_MEANING, mean_text
 
 _METRICS = ("published_ll", "published_sqrt_pehe", "published_iou")
 _FLOOR = (-10.0, np.nan)  # printed as "< -10"
 _REPLICATIONS = {"ihdp": 100, "edu": 10, "news": 50}
+_ROUNDING = 0.005  # the paper prints two decimals
+# The mean and the standard error of each of _METRICS.
 _PAPER: dict[str, dict[str, list[tuple[float, float]]]] = {
     "ihdp": {
         "cmgp": [(-1.53, 0.07), (0.73, 0.09), (0.77, 0.01)],
@@ -45,10 +47,10 @@ _DEPARTURES = {
 }
 _NOTES = (
     "The paper's figures can be matched only under its own scoring. On IHDP and EDU its LL is taken at the mean "
-    "effect, not a realised one, which rewards distributions that are too narrow: on IHDP the true distribution gets -1.31 that way and "
-    "-1.78 properly, so -1.49 is out of reach as an ll_kde. On IHDP its true interval is too narrow, so a perfect "
-    "model's IoU is 0.84. On News its PEHE is against the realised effect, and can't go below 1.41. Prefer the proper "
-    "metrics.",
+    "effect, not a realised one, which rewards distributions that are too narrow: on IHDP the true distribution gets "
+    "-1.31 that way and -1.78 properly, so -1.49 is out of reach as an ll_kde. On IHDP its true interval is too "
+    "narrow, so a perfect model's IoU is 0.84. On News its PEHE is against the realised effect, and can't go below "
+    "1.41. Prefer the proper metrics.",
     "Mean ± standard error, with the count of replications in brackets. A cell matches when it is within "
     "2 sqrt(our SE² + the paper's SE²) + 0.005 of the paper's. It is judged only once all replications are run.",
 )
@@ -56,6 +58,8 @@ _NOTES = (
 
 @dataclass(frozen=True)
 class _Line:
+    """One of the paper's figures, as its mean and standard error, with our summary of the same metric."""
+
     data: str
     model: str
     method: str
@@ -72,7 +76,7 @@ class _Line:
         gain = direction(self.metric) * (self.ours.mean - self.paper[0])
         if self.paper is _FLOOR:
             return "better" if gain > 0 else "matches"
-        if abs(gain) <= 2 * np.hypot(self.ours.se, self.paper[1]) + 0.005:
+        if abs(gain) <= 2 * np.hypot(self.ours.se, self.paper[1]) + _ROUNDING:
             return "matches"
         return "better" if gain > 0 else "worse"
 
@@ -90,6 +94,7 @@ class _Line:
 
 
 def comparison(results: Results) -> Iterator[Table]:
+    """Tabulate our scores beside the paper's, with a verdict on each, if any of its data sets was run."""
     if lines := list(_lines(results)):
         header = ["data set", "method", "metric", "ours", "paper", "verdict", "why"]
         numbers = [
@@ -110,7 +115,7 @@ def comparison(results: Results) -> Iterator[Table]:
 
 
 def brief(results: Results) -> Iterator[Table]:
-    """Narrow enough for a terminal."""
+    """Give the rows of `comparison` that were run, one table a data set, narrow enough for a terminal."""
     lines = [line for line in _lines(results) if line.ours]
     for data in dict.fromkeys(line.data for line in lines):
         rows = [line.cells for line in lines if line.data == data]
@@ -118,7 +123,7 @@ def brief(results: Results) -> Iterator[Table]:
 
 
 def _lines(results: Results) -> Iterator[_Line]:
-    for data in (data for data in _PAPER if data in results.datas):
+    for data in (data for data in _PAPER if data in results.data_labels):
         summaries = {metric: summarise(results, data, metric) for metric in _METRICS}
         for model, figures in _PAPER[data].items():
             run = results.stock_run(data, model)

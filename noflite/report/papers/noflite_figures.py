@@ -1,4 +1,4 @@
-"""Figures 1 and 3 of the paper: what an effect's density is for, and predicted ones."""
+"""Figures 1 and 3 of the NOFLITE paper: what an effect's density is for, and predicted ones."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,9 +21,9 @@ _UTILITIES: dict[str, Callable[[Array], Array]] = {
 
 
 def utilities() -> Figure:
-    """An illustration, from no data."""
+    """Draw Figure 1, an illustration of expected utilities that rests on no data."""
     figure = Figure((7, 3.6))
-    (one_density, densities), (several, one) = figure.subplots(2, 2, sharex=True, sharey="row")
+    (one_density, three_densities), (three_utilities, one_utility) = figure.subplots(2, 2, sharex=True, sharey="row")
     grid = np.linspace(-12, 12, 4801)
     distributions = {
         "narrow": stats.norm.pdf(grid, 0.6, 0.4),
@@ -36,29 +36,29 @@ def utilities() -> Figure:
 
     one_density.fill_between(grid, distributions["two groups"], color="0.85", edgecolor="0.3")
     for name, utility in _UTILITIES.items():
-        several.plot(grid, utility(grid), label=f"{name}: {expected(distributions['two groups'], utility)}")
+        three_utilities.plot(grid, utility(grid), label=f"{name}: {expected(distributions['two groups'], utility)}")
     averse = _UTILITIES["losses count five times"]
     for name, density in distributions.items():
-        densities.plot(grid, density, label=f"{name}: {expected(density, averse)}")
-    one.plot(grid, averse(grid), color="0.3", label="losses count five times")
+        three_densities.plot(grid, density, label=f"{name}: {expected(density, averse)}")
+    one_utility.plot(grid, averse(grid), color="0.3", label="losses count five times")
     one_density.set(title="(a) One effect density, three utilities", ylabel="density", ylim=(0, 1.3))
-    densities.set(title="(b) One utility, three densities with the same mean")
-    several.set(xlabel=_EFFECT, ylabel="utility u", xlim=(-4, 4), ylim=(-5, 7))
-    one.set(xlabel=_EFFECT)
-    for axes in (several, densities, one):
+    three_densities.set(title="(b) One utility, three densities with the same mean")
+    three_utilities.set(xlabel=_EFFECT, ylabel="utility u", xlim=(-4, 4), ylim=(-5, 7))
+    one_utility.set(xlabel=_EFFECT)
+    for axes in (three_utilities, three_densities, one_utility):
         axes.legend(loc="upper left", handlelength=1.2)
     return figure
 
 
 def individuals(results: Results) -> Iterator[tuple[str, Figure]]:
-    """NOFLITE's distributions for the first test rows of News, else of its stand-in, else of any data set."""
+    """Draw Figure 3, NOFLITE's distributions for the first test rows of News, its stand-in, IHDP or any data set."""
     entries = [entry for entry in results.entries if entry.method == "noflite" and entry.cell.details.get("examples")]
     if not entries:
         return
     entry = min(entries, key=lambda entry: (entry.data != "news", entry.data != "news_sim", entry.data != "ihdp"))
     rows = entry.cell.details["examples"]
     row = rows[0]
-    grid, density = _curve(row)
+    grid, density = _density(row)
     low, lower, median, upper, high = row["quantiles"]
 
     figure = Figure((7, 4))
@@ -77,13 +77,14 @@ def individuals(results: Results) -> Iterator[tuple[str, Figure]]:
     for name in "ac":
         axes[name].legend(loc="upper center", ncols=2, columnspacing=1, handlelength=1.2)
     for index, other in enumerate(rows):
-        axes["d"].plot(*_curve(other), label=f"row {index}")
+        axes["d"].plot(*_density(other), label=f"row {index}")
     axes["d"].set(title=f"(d) The first {len(rows)} test rows", xlabel=_EFFECT, ylabel="density", ylim=(0, None))
     axes["d"].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     yield INDIVIDUALS, figure
 
 
-def _curve(row: dict[str, Any]) -> tuple[Array, Array]:
+def _density(row: dict[str, Any]) -> tuple[Array, Array]:
+    """Give a fine grid of effects, and a stored row's density on it."""
     grid = np.linspace(row["range"][0], row["range"][1], 600)
     return grid, np.interp(grid, np.linspace(grid[0], grid[-1], len(row["density"])), row["density"])
 

@@ -1,17 +1,16 @@
-"""The tables of population distributions, and the INFs paper's "% best" beside its own figures."""
+"""The INFs paper's "% best" on ACIC, beside its own figures."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from noflite.harness.current import contested_places
-from noflite.metrics.population import SCORED
+from noflite.harness.replications import contested_split_ids
+from noflite.report.cells import APART
 from noflite.report.formats import Bold, Table
 from noflite.report.results import POPULATION_MODELS, Results
-from noflite.report.summary import summarise
-from noflite.report.tables import APART, MEANS, cell_text, marks, mean_text, median_text, numbers_of, p_text
 
+# The counts of wins of POPULATION_MODELS, on the training rows and on the test rows.
 _PAPER_WINS = {
     ("acic2016", "in"): (30, 223, 111, 8, 3, 63, 42, 290),
     ("acic2016", "out"): (48, 226, 123, 8, 6, 69, 56, 234),
@@ -20,7 +19,6 @@ _PAPER_WINS = {
 }
 WINS = "acic_best"
 _ROWS = {"in": "in-sample", "out": "out-of-sample"}
-_NAMES = "in: the training rows. out: the test rows. 0: under control. 1: under treatment."
 _CONTESTS = (
     "Each set, split and arm is one contest, which the highest mean log-probability wins. A tie is shared, a failed "
     "fit loses, and all the methods of a column enter the same contests. The paper's are in brackets. "
@@ -30,49 +28,24 @@ _CONTESTS = (
 _NOT_ENTERED = f"{APART}: it lacks some of these contests, or was scored otherwise, so it takes part in none."
 
 
-def scores(results: Results) -> Iterator[Table]:
-    """The means, the medians, and the p-values of the paired tests."""
-    datas = [data for data in results.datas if set(results.metrics(data)) & set(SCORED)]
-    summaries = {(data, metric): summarise(results, data, metric) for data in datas for metric in SCORED}
-    views = [
-        ("population", "The distributions of the population", MEANS, mean_text),
-        (
-            "population_medians",
-            "The distributions of the population, medians",
-            "Median over replications.",
-            median_text,
-        ),
-        (
-            "population_tests",
-            "The distributions of the population, paired tests",
-            "The p-value against the best.",
-            p_text,
-        ),
-    ]
-    for name, title, meaning, text in views if datas else ():
-        rows = [
-            [data, method, *(cell_text(results, data, method, summaries[data, metric], text) for metric in SCORED)]
-            for data in datas
-            for method in results.methods(data)
-        ]
-        notes = [f"{_NAMES} {meaning} {marks(summaries.values())}", *results.notes]
-        yield Table(name, title, ["data set", "method", *SCORED], rows, notes, numbers_of(summaries))
-
-
 def win_shares(results: Results) -> Iterator[Table]:
-    sets = {entry.data: entry.batch.dataset for entry in results.entries}
-    wins = {
-        (data, rows): found
-        for data, dataset in sets.items()
-        for rows in ("in", "out")
-        if (dataset, rows) in _PAPER_WINS and (found := _wins(results, data, rows)).shape[1] > 1 and len(found)
-    }
+    """Tabulate the share of contests that each method wins, if two or more were run on the same ACIC data."""
+    datasets = {run.data_label: run.latest.dataset for run in results.ordered_runs}
+    wins = {}
+    for data, dataset in datasets.items():
+        for rows in _ROWS:
+            if (dataset, rows) in _PAPER_WINS:
+                won = _wins(results, data, rows)
+                if len(won) and len(won.columns) > 1:
+                    wins[data, rows] = won
     if not wins:
         return
-    lines, numbers = [[method] for method in POPULATION_MODELS], []
+    lines = [[method] for method in POPULATION_MODELS]
+    numbers = []
     notes = [_CONTESTS]
     for (data, rows), won in wins.items():
-        counts, shares = np.array(_PAPER_WINS[sets[data], rows]), 100 * won.mean()
+        counts = np.array(_PAPER_WINS[datasets[data], rows])
+        shares = 100 * won.mean()
         for line, method, paper in zip(lines, POPULATION_MODELS, 100 * counts / counts.sum(), strict=True):
             share = shares.get(method, np.nan)
             if method in shares:
@@ -90,7 +63,7 @@ def win_shares(results: Results) -> Iterator[Table]:
 
 
 def _wins(results: Results, data: str, rows: str) -> pd.DataFrame:
-    """Contests by methods: each one's share of the win."""
+    """Give each method's share of the win, with one row a contest and one column a method."""
     entered = [
         (entry.cell.replication, entry.cell.split, arm, entry.method, entry.cell.values.get(metric, -np.inf))
         for entry in results.entries
@@ -100,11 +73,11 @@ def _wins(results: Results, data: str, rows: str) -> pd.DataFrame:
         and (entry.cell.error or metric in entry.cell.values)
     ]
     long = pd.DataFrame(entered, columns=["replication", "split", "arm", "method", "value"])
-    places = {
+    split_ids = {
         method: frozenset(zip(own["replication"], own["split"], strict=True)) for method, own in long.groupby("method")
     }
-    contested = contested_places(list(places.values()))
-    long = long[long["method"].isin([method for method, own in places.items() if contested <= own])]
+    contested = contested_split_ids(list(split_ids.values()))
+    long = long[long["method"].isin([method for method, own in split_ids.items() if contested <= own])]
     values = long.groupby(["replication", "split", "arm", "method"])["value"].mean().unstack()
     values = values[values.index.droplevel("arm").isin(contested)]
     best = values.eq(values.max(axis=1), axis=0)
