@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.distributions.posterior import NormalPosterior
 from noflite.errors import InputError
+from noflite.observed import Observed
 from noflite.rules import COUNT, SIZE, SWITCH, Rule
 
 from .posterior import PosteriorEstimator

@@ -15,10 +15,10 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.data.scaling import Scaling
 from noflite.distributions import Continuous, SplineDistribution, truncate
 from noflite.models.neural import NeuralEstimator
+from noflite.observed import Observed
 from noflite.rules import RATE, SWITCH, TAIL, WEIGHT, Rule
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, cross_entropy, layout_of, of_arm

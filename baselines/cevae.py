@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed, dense
 from noflite.data.scaling import Scaling
+from noflite.observed import Observed, dense
 from noflite.rules import SIZE, WEIGHT, Rule
 from noflite.training.batches import Draw, column, row_mean, take
 from noflite.training.layers import MLP, SOFTPLUS_INVERSE_OF_ONE, Tensors, Weight, cross_entropy, layout_of, of_arm

@@ -9,9 +9,9 @@ from scipy import optimize, special
 from scipy.spatial import KDTree
 
 from noflite.arrays import Array
-from noflite.data.observed import SMALLEST_ARM, Observed
 from noflite.distributions.posterior import NormalPosterior
 from noflite.errors import InputError
+from noflite.observed import SMALLEST_ARM, Observed
 from noflite.rules import SIZE, Rule, one_of
 from noflite.training.trainer import resolve_device
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.distributions.posterior import NormalPosterior
+from noflite.observed import Observed
 
 from .cmgp_kernel import Kernel
 

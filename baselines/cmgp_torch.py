@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.distributions.posterior import NormalPosterior
+from noflite.observed import Observed
 
 from .cmgp_kernel import Kernel
 

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.distributions import SplineDistribution
 from noflite.models.infs.correction import Histogram
+from noflite.observed import Observed
 from noflite.rules import SIZE, Rule
 
 from .cnf import CNF

@@ -3,9 +3,9 @@
 import numpy as np
 
 from noflite.arrays import Matrix
-from noflite.data.observed import Observed
 from noflite.distributions import Normal
 from noflite.estimator import Estimator
+from noflite.observed import Observed
 
 _LEAST_RELATIVE_SD = 1e-6  # an arm whose outcomes are all equal must still have a density
 

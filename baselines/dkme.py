@@ -8,13 +8,13 @@ from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.data.scaling import Scaling
 from noflite.data.splitting import split
 from noflite.distributions import Distribution
 from noflite.errors import Unsupported
 from noflite.estimator import Estimator
 from noflite.models.infs.first_stage import require_continuous
+from noflite.observed import Observed
 from noflite.rules import RATE, SIZE, Rule
 
 from .smoothing import kernel_estimate

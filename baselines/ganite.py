@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.data.scaling import Scaling
+from noflite.observed import Observed
 from noflite.rules import SIZE, WEIGHT, Rule
 from noflite.training.batches import Draw, column, covariates
 from noflite.training.layers import MLP, Inputs, Tensors, Weight, cross_entropy, layout_of, of_arm

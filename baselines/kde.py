@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from noflite.data.observed import Observed
 from noflite.distributions import SplineDistribution
 from noflite.models.infs.correction import Histogram
+from noflite.observed import Observed
 
 from .smoothing import TwoStage, kernel_estimate
 from .tarnet import NormalHead

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from typing import ClassVar
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed, dense
 from noflite.data.scaling import Scaling
 from noflite.distributions import Normal
 from noflite.distributions.posterior import NormalPosterior
 from noflite.estimator import Estimator
+from noflite.observed import Observed, dense
 from noflite.rules import SIZE, SWITCH, Rule
 
 

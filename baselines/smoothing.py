@@ -9,12 +9,12 @@ import numpy as np
 from scipy import integrate, special, stats
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.distributions import SplineDistribution
 from noflite.distributions.base import blocks
 from noflite.distributions.continuous import normal_log_density
 from noflite.models.infs.correction import Histogram, one_step
 from noflite.models.neural import recording_error
+from noflite.observed import Observed
 
 from .comparator import Comparator
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Protocol, Replication, Source, Truth
-from noflite.data.observed import Observed
 from noflite.distributions import Distribution, Exponential, Normal, difference
+from noflite.observed import Observed
 
 from .fetching import File, fetch_all
 

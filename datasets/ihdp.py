@@ -6,7 +6,7 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.benchmark import Dataset, Protocol, Replication, Source, Truth, potential_outcomes
-from noflite.data.observed import Observed
+from noflite.observed import Observed
 
 from .fetching import File, fetch_all
 

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from noflite.benchmark import Dataset, Replication, Source
-from noflite.data.observed import Observed
+from noflite.observed import Observed
 
 from .fetching import File, fetch_all
 

@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed, arrays_of
 from noflite.data.splitting import split
 from noflite.distributions import Distribution, Normal, difference
 from noflite.io import fingerprint
+from noflite.observed import Observed, arrays_of
 
 _TUNING_FOLDS = 10  # one of them is held out
 

@@ -19,7 +19,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
 from noflite.data.frames import require_aligned
-from noflite.data.observed import Observed, sample_rows
 from noflite.data.preparing import Columns, prepare
 from noflite.distributions import Distribution, average, difference
 from noflite.errors import InputError, Unsupported
@@ -27,6 +26,7 @@ from noflite.io import saving, schema
 from noflite.nuisance.crossfitting import HeldOutPredictions
 from noflite.nuisance.overlap import Overlap, TreatmentAssignment
 from noflite.nuisance.r_loss import r_loss
+from noflite.observed import Observed, sample_rows
 from noflite.rules import Rule, require
 from noflite.training.threads import one_thread
 

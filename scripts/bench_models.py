@@ -17,12 +17,12 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from noflite.harness.questions import questions
 from timing import measure_python
 
 from noflite.harness import catalogue
 from noflite.harness.composing import compose
 from noflite.harness.job import Place
-from noflite.harness.questions import questions
 from noflite.report import write_report
 from noflite.training.parallel import cores
 

@@ -14,12 +14,12 @@ import torch
 from sklearn.base import clone
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.errors import InputError
 from noflite.estimator import Estimator
 from noflite.harness import catalogue
 from noflite.harness.composing import compose
 from noflite.models.batch import fit_many
+from noflite.observed import Observed
 from noflite.training.parallel import cores, spread
 from noflite.training.trainer import resolve_device
 

@@ -13,9 +13,9 @@ from plain_noflite import PlainNoflite
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.harness.composing import compose
 from noflite.harness.job import Place
+from noflite.observed import Observed
 
 Effects = Callable[[Array], Any]
 Peer = Callable[[Observed], Effects]

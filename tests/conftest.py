@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from noflite.data.observed import Observed
+from noflite.observed import Observed
 
 torch.set_num_threads(1)
 

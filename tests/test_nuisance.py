@@ -13,13 +13,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from noflite import Noflite, assess, load
-from noflite.data.observed import Observed
 from noflite.data.splitting import split
 from noflite.errors import InputError
 from noflite.nuisance.crossfitting import cross_fit
 from noflite.nuisance.propensity import BoostedPropensity, fit_propensity
 from noflite.nuisance.r_loss import r_loss
 from noflite.nuisance.trimming import Trimming
+from noflite.observed import Observed
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -4,7 +4,6 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
-from noflite.data.observed import Observed
 from noflite.models.auto.learners.base import Options
 from noflite.models.auto.learners.mars import MARS
 from noflite.models.auto.learners.pi_method import PiMethod
@@ -14,6 +13,7 @@ from noflite.models.auto.search.pi_candidates import Candidates
 from noflite.models.auto.search.pi_curves import constant, exponential
 from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
 from noflite.models.auto.search.pi_moves import factor_moves
+from noflite.observed import Observed
 
 
 def fitted(mean, rows=1500, noise=0.3, columns=6, seed=0):

@@ -14,10 +14,10 @@ from plain_noflite import PlainNoflite
 from scipy import sparse
 
 from noflite import Noflite
-from noflite.data.observed import Observed
 from noflite.errors import Diverged
 from noflite.harness.composing import compose
 from noflite.io.files import cache_folder
+from noflite.observed import Observed
 from noflite.training import compiler, graphs, parallel, trainer
 from noflite.training.layers import linear, projected_noise
 from noflite.training.optimizers import Optimizer, schedule

@@ -10,10 +10,10 @@ from noflite.analysis.average_effect import AverageEffect, average_effect
 from noflite.analysis.held_out import HeldOut, predict_held_out
 from noflite.data.columns.cells import Cells
 from noflite.data.frames import as_column
-from noflite.data.observed import Observed
 from noflite.data.preparing import prepare
 from noflite.errors import InputError
 from noflite.estimator import Estimator
+from noflite.observed import Observed
 from noflite.training.threads import one_thread
 
 _LEAST_ROWS_AN_ARM = 20

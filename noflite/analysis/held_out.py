@@ -12,12 +12,12 @@ from scipy import stats
 from sklearn.base import clone
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.distributions import Discrete, Distribution
 from noflite.estimator import Estimator
 from noflite.metrics.validation import factual_log_density
 from noflite.nuisance.crossfitting import HeldOutPredictions, cross_fit, default_folds
 from noflite.nuisance.overlap import TreatmentAssignment
+from noflite.observed import Observed
 from noflite.training.parallel import cores
 from noflite.training.trainer import resolve_device, workers_on
 

@@ -1,1 +1,1 @@
-"""Observed rows, and the way from what users have to the numbers that models take."""
+"""From what users have to the numbers that models take: encoding, checks, scaling and the splitter."""

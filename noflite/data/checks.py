@@ -9,8 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from noflite.arrays import Array
 from noflite.data.columns.names import listed
-from noflite.data.observed import Observed, dense
 from noflite.errors import InputError
+from noflite.observed import Observed, dense
 
 _ROWS_AN_ARM = 3000
 _MOST_COLUMNS = 500

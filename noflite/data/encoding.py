@@ -19,8 +19,8 @@ from noflite.data.columns.names import positions, quoted
 from noflite.data.columns.quantities import look_like_numbers, read_numbers, read_outcome, shared_suffix
 from noflite.data.columns.units import require_unit, unit_of
 from noflite.data.frames import as_frame, has_names
-from noflite.data.observed import checked_covariates
 from noflite.errors import InputError
+from noflite.observed import checked_covariates
 
 MOST_LEVELS = 100
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed, dense
 from noflite.data.scaling import Scaling
+from noflite.observed import Observed, dense
 
 MOST_COLUMNS = 200
 _COMPONENTS = 64

@@ -11,8 +11,8 @@ from noflite.data.columns.cells import Cells
 from noflite.data.columns.quantities import read_outcome
 from noflite.data.encoding import Encoder, fit_encoder
 from noflite.data.frames import as_column, as_frame, require_aligned
-from noflite.data.observed import Observed
 from noflite.errors import InputError
+from noflite.observed import Observed
 
 
 @dataclass(frozen=True)

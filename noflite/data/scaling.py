@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed, dense
+from noflite.observed import Observed, dense
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.distributions import EmpiricalDistribution, paired
 from noflite.errors import InputError
 from noflite.estimator import Estimator
+from noflite.observed import Observed
 
 
 class Adapter(Estimator):

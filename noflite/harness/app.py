@@ -153,8 +153,9 @@ def describe(job: Job, result: JobResult) -> str:
     scored = [cell.values for cell in result.cells if not cell.error]
     name = f"{job.model_name} on {job.dataset_name}" + (f" ({job.variant})" if job.variant else "")
     text = f"{name}: {len(scored)} scored ({result.fitted} fitted, {result.reused} already in the store)"
-    for metric in _HEADLINE:
-        if scored and all(metric in values for values in scored):
+    found = list(scored[0]) if scored else []
+    for metric in [name for name in _HEADLINE if name in found] or found[: len(_HEADLINE)]:
+        if all(metric in values for values in scored):
             text += f", {metric} {np.mean([values[metric] for values in scored]):.3f}"
     alike: dict[str, list[Cell]] = {}
     for cell in result.failures:

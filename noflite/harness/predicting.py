@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from noflite.benchmark import Replication
-    from noflite.data.observed import Observed
     from noflite.distributions import Distribution
     from noflite.estimator import Estimator
+    from noflite.observed import Observed
 
 
 def effects(model: Estimator, data: Replication) -> tuple[Distribution, ...]:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from noflite.benchmark import Protocol, Replication, Truth
-from noflite.data.observed import Observed
 from noflite.distributions import Distribution, average
 from noflite.errors import Unsupported
 from noflite.harness import predicting
 from noflite.metrics import population, scores, validation
+from noflite.observed import Observed
 
 if TYPE_CHECKING:  # so that the code of models is no part of the key of the metrics
     from noflite.estimator import Estimator

@@ -22,6 +22,7 @@ To add a metric of populations, write a function of a distribution and the true 
 ``noflite/metrics/population.py``, and list it in ``_METRICS_OF_AN_ARM``. That makes four names, from ``NAME_in_0`` to
 ``NAME_out_1``. Add them to both ``default.yaml`` and ``population.yaml`` in ``conf/metrics/``, then take steps 3 to 5.
 
-The store, ``scores.csv``, the report's page and W&B need no change. Editing a metric's module outdates the stored
-scores, so the next run computes them again.
+The store, ``scores.csv``, the report's page and W&B need no change. The terminal shows only a few headline metrics,
+unless a run has none of those. Editing a metric's module outdates the stored scores, so the next run
+computes them again.
 """

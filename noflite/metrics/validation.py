@@ -6,11 +6,11 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.data.features import Features
-from noflite.data.observed import Observed
 from noflite.distributions import Continuous, Discrete, Distribution, truncate
 from noflite.metrics.rows import kde_log_density
 from noflite.nuisance.propensity import LogisticPropensity
 from noflite.nuisance.trimming import Trimming
+from noflite.observed import Observed
 
 METRIC = "validation_ll"
 """The name under which `weighted_log_likelihood` is stored."""

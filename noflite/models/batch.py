@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from noflite.data.observed import Observed
 from noflite.estimator import Estimator
 from noflite.models.neural import NeuralEstimator, recording_error
+from noflite.observed import Observed
 
 
 def fit_many(

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.data.scaling import Scaling
 from noflite.errors import Diverged
 from noflite.estimator import Estimator
+from noflite.observed import Observed
 from noflite.rules import N_JOBS, RATE, SIZE, SWITCH, Rule
 from noflite.training.batches import covariate_tables
 from noflite.training.inference import ROWS_AT_ONCE, Forward, evaluate

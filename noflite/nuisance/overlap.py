@@ -9,10 +9,10 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.data.features import Features
-from noflite.data.observed import Observed, arrays_of
 from noflite.io import fingerprint
 from noflite.nuisance.propensity import Propensity, fit_propensity
 from noflite.nuisance.trimming import Trimming
+from noflite.observed import Observed, arrays_of
 from noflite.training.threads import one_thread
 
 _MARGIN = 0.1

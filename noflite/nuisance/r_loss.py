@@ -5,9 +5,9 @@ from sklearn.linear_model import RidgeCV
 
 from noflite.arrays import Array
 from noflite.data.features import Features
-from noflite.data.observed import Observed
 from noflite.nuisance.crossfitting import cross_fit, default_folds
 from noflite.nuisance.overlap import TreatmentAssignment
+from noflite.observed import Observed
 
 
 def r_loss(table: Observed, effects: Array) -> Array:

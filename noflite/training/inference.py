@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import dense
+from noflite.observed import dense
 from noflite.training.layers import Tensors
 
 Forward = Callable[[Tensors, Tensor], Tensor]

@@ -9,11 +9,11 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.data.features import Screen
-from noflite.data.observed import Observed
 from noflite.data.splitting import Folds
 from noflite.errors import Diverged, InputError
 from noflite.models.auto.learners.base import Learner, Options
 from noflite.models.auto.stacking import Stacking
+from noflite.observed import Observed
 
 ROWS_AT_ONCE = 2048
 

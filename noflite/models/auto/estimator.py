@@ -8,7 +8,6 @@ import numpy as np
 
 from noflite.arrays import Array, Matrix
 from noflite.data.features import Features
-from noflite.data.observed import Observed
 from noflite.data.splitting import split
 from noflite.distributions import Distribution
 from noflite.estimator import Estimator
@@ -20,6 +19,7 @@ from noflite.models.auto.likelihoods import fit_likelihood, outcome_distribution
 from noflite.models.auto.noise import fit_noise
 from noflite.models.auto.out_of_fold import OutOfFold, stack_out_of_fold
 from noflite.models.auto.stacking import Stacking
+from noflite.observed import Observed
 from noflite.rules import N_JOBS, RATE, Rule
 from noflite.training.trainer import resolve_device
 

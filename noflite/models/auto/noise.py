@@ -11,7 +11,6 @@ from scipy import stats
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.data.splitting import split
 from noflite.distributions import Normal, SplineDistribution
 from noflite.errors import Diverged
@@ -19,6 +18,7 @@ from noflite.models.auto.learners.base import Options
 from noflite.models.noflite.flows import Flow, Sigmoidal
 from noflite.models.noflite.network import NofliteNetwork
 from noflite.models.noflite.priors import NormalPrior
+from noflite.observed import Observed
 from noflite.training.batches import Draw, column, covariates, row_mean
 from noflite.training.inference import evaluate
 from noflite.training.layers import Tensors, column_penalty

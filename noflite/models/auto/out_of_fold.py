@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.data.splitting import Folds
 from noflite.distributions import Distribution
 from noflite.models.auto.likelihoods import Likelihood, outcome_distributions
 from noflite.models.auto.noise import Noise
 from noflite.models.auto.stacking import Stacking
 from noflite.nuisance.crossfitting import HeldOutPredictions
+from noflite.observed import Observed
 
 
 @dataclass(frozen=True)

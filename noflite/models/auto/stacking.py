@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
+from noflite.observed import Observed
 
 _HUBER_STEPS = 3
 _HUBER_THRESHOLD = 2.5  # in root mean squared errors

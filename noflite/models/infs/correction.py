@@ -17,11 +17,11 @@ from scipy.optimize import isotonic_regression
 from scipy.special import ndtr
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.distributions import Distribution
 from noflite.distributions.base import blocks
 from noflite.models.infs.first_stage import FirstStage
 from noflite.nuisance.trimming import Trimming
+from noflite.observed import Observed
 
 _EVEN_EDGES = 64
 _QUANTILE_EDGES = 129

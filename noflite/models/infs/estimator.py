@@ -6,12 +6,12 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from noflite.data.observed import Observed
 from noflite.models.infs.correction import EDGES, one_step
 from noflite.models.infs.first_stage import FirstStage
 from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.target import TargetFlows
 from noflite.models.neural import recording_error
+from noflite.observed import Observed
 from noflite.rules import RATE, SIZE, SWITCH, WEIGHT, Rule
 from noflite.training.network import Member
 from noflite.training.stack import Weights

@@ -11,12 +11,12 @@ from scipy.special import expit
 from torch import Tensor
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.data.scaling import Scaling
 from noflite.distributions import Continuous
 from noflite.errors import InputError
 from noflite.models.infs.heads import Head, box_of
 from noflite.models.neural import NeuralEstimator
+from noflite.observed import Observed
 from noflite.rules import SIZE, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 from noflite.training.batches import Draw, column, covariates, row_mean, setting
 from noflite.training.layers import (

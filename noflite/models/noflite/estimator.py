@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from noflite.arrays import Array, Matrix
-from noflite.data.observed import Observed
 from noflite.data.scaling import Scaling
 from noflite.distributions import Continuous, truncate
 from noflite.models.neural import NeuralEstimator
 from noflite.models.noflite.flows import LAYERS, Flow
 from noflite.models.noflite.network import NofliteNetwork
 from noflite.models.noflite.priors import NormalPrior, StudentPrior
+from noflite.observed import Observed
 from noflite.rules import COUNT, SIZE, SWITCH, TAIL, WEIGHT, WEIGHT_OR_AUTO, Rule, one_of
 
 _AUTO_L1 = 8.0  # the L1 penalty's weight against the summed log-likelihood; chosen on varied_sim

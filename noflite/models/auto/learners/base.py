@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
+from noflite.observed import Observed
 from noflite.training.parallel import cores, spread
 from noflite.training.stack import LossCurve
 

@@ -31,12 +31,12 @@ from typing import Any
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.models.auto.learners.base import Learner, Options
 from noflite.models.auto.search.factors import Factor, Term, term_values
 from noflite.models.auto.search.inputs import widened_range, with_arm
 from noflite.models.auto.search.mars_backward import backward_pass
 from noflite.models.auto.search.mars_forward import ForwardPass
+from noflite.observed import Observed
 
 THRESHOLDS = (2.0, 8.0, 20.0)
 """For each member, how much a term must lower the deviance, beyond its cost, to be kept."""

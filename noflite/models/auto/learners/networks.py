@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.models.auto.learners.base import Learner, Options
+from noflite.observed import Observed
 from noflite.training.batches import Draw, take
 from noflite.training.layers import MLP, Tensors, Weight, column_penalty, layout_of, linear
 from noflite.training.network import Member, Network, Update

@@ -38,7 +38,6 @@ from typing import Any
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.data.observed import Observed
 from noflite.models.auto.learners.base import Learner, Options
 from noflite.models.auto.learners.mars import MARS
 from noflite.models.auto.search.factors import Factor, term_values
@@ -47,6 +46,7 @@ from noflite.models.auto.search.pi_candidates import Candidates
 from noflite.models.auto.search.pi_curves import Curves, constant, curve_values
 from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
 from noflite.models.auto.search.pi_search import improve
+from noflite.observed import Observed
 
 _COST_MULTIPLIERS = (30.0, 10.0, 3.0, 1.0)  # one for each stage
 _MEMBERS = 2
