@@ -17,12 +17,11 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from noflite.harness.questions import questions
 from timing import measure_python
 
 from noflite.harness import catalogue
 from noflite.harness.composing import compose
-from noflite.harness.job import Place
+from noflite.harness.seeding import SplitId
 from noflite.report import write_report
 from noflite.training.parallel import cores
 
@@ -49,23 +48,23 @@ def overrides_for(model: str, size: Size) -> list[str]:
 def time_steps(overrides: list[str]) -> dict[str, float]:
     """Do a job's work in this process, and give its scores with the seconds to "fit", "sample" and "score"."""
     job = compose(overrides)
-    place = Place(_REPLICATION)
-    data = job.load(place)
-    model = job.estimator(place)
-    tasks = questions(data, model, job.config["metrics"]["names"])
+    split_id = SplitId(_REPLICATION)
+    data = job.load(split_id)
+    model = job.estimator(split_id)
+    tasks = job.tasks(data)
 
     start = time.perf_counter()
     model.fit(data.train.x, data.train.y, treatment=data.train.t)
     fitted = time.perf_counter()
 
-    answers = [task.answer(model) for task in tasks]
+    answers = [task.predict(model) for task in tasks]
     for distribution in answers[0]:
         distribution.sample(_DRAWS // len(distribution))
     sampled = time.perf_counter()
 
     scores: dict[str, float] = {}
     for task, distributions in zip(tasks, answers, strict=True):
-        scores |= task.score(distributions, job.scoring(place))[0]
+        scores |= task.evaluate(distributions, job.metric_settings(split_id)).values
     return scores | {"fit": fitted - start, "sample": sampled - fitted, "score": time.perf_counter() - sampled}
 
 

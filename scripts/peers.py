@@ -14,7 +14,7 @@ from torch import Tensor
 
 from noflite.arrays import Array
 from noflite.harness.composing import compose
-from noflite.harness.job import Place
+from noflite.harness.seeding import SplitId
 from noflite.observed import Observed
 
 Effects = Callable[[Array], Any]
@@ -74,7 +74,7 @@ def econml_causal_forest(table: Observed) -> Effects:
 
 def stochtree_bart(table: Observed) -> Effects:
     """Fit stochtree's BART, as `model=bart` calls it."""
-    model = compose(["dataset=acic2016_10", "model=bart"]).estimator(Place(0))
+    model = compose(["dataset=acic2016_10", "model=bart"]).estimator(SplitId(0))
     model.fit_observed(table)
     return model.effect
 
