@@ -1,5 +1,7 @@
 """The interface that every model has."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,8 +20,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
-from noflite.data.frames import require_aligned
-from noflite.data.preparing import Columns, prepare
+from noflite.data.preparing import Columns, numbers_for_rows, prepare
 from noflite.distributions import Distribution, average, difference
 from noflite.errors import InputError, Unsupported
 from noflite.io import saving, schema
@@ -228,6 +229,7 @@ class Estimator(BaseEstimator, ABC):
         Notes
         -----
         ``GridSearchCV`` passes `treatment` here only after ``sklearn.set_config(enable_metadata_routing=True)``.
+        Each fold needs both arms, so shuffle a table that is sorted by arm.
         """
         check_is_fitted(self)
         if treatment is None:
@@ -236,7 +238,10 @@ class Estimator(BaseEstimator, ABC):
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
         losses = r_loss(self.training_columns_.observe(X, y, treatment), self.effect(X))
-        return -float(np.average(losses, weights=None if sample_weight is None else np.asarray(sample_weight)))
+        weights = numbers_for_rows(1 if sample_weight is None else sample_weight, "sample_weight", X, len(losses))
+        if weights.min() < 0 or not 0 < weights.sum() < np.inf:
+            raise InputError("sample_weight must be finite, at least 0, and above 0 somewhere.")
+        return -float(np.average(losses, weights=weights))
 
     def effect_distribution(self, X: Any, rho: float | None = None) -> Distribution:
         """Predict the distribution of each row's individual treatment effect (ITE), Y(1) - Y(0).
@@ -341,7 +346,7 @@ class Estimator(BaseEstimator, ABC):
             1 where treatment is recommended, and else 0.
         """
         effect = self.effect_distribution(X, rho)
-        costs = _costs(cost, X, len(effect))[:, np.newaxis]
+        costs = numbers_for_rows(cost, "cost", X, len(effect))[:, np.newaxis]
         with self._threads():
             if utility is None:
                 return (effect.mean() > costs[:, 0]).astype(int)
@@ -391,7 +396,7 @@ class Estimator(BaseEstimator, ABC):
             answers["q05"], answers["q50"], answers["q95"] = effect.quantile([0.05, 0.5, 0.95]).T
             chance, low, high = effect.prob_positive_and_bounds()
             answers |= {"p_positive": chance, "p_positive_low": low, "p_positive_high": high}
-            answers["recommended"] = (answers["mean"] > _costs(cost, X, len(effect))).astype(int)
+            answers["recommended"] = (answers["mean"] > numbers_for_rows(cost, "cost", X, len(effect))).astype(int)
             answers["outside_overlap"] = (unfamiliar | self._overlap().outside(x)).astype(int)
         return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -513,16 +518,6 @@ class Estimator(BaseEstimator, ABC):
 
     def _seeded(self, distribution: Distribution, stream: int) -> Distribution:
         return replace(distribution, rng=np.random.default_rng([self.seed_, stream]))
-
-
-def _costs(cost: ArrayLike, X: Any, rows: int) -> Array:
-    """Give the cost of treating each row of X, or raise an `InputError`."""
-    if isinstance(X, pd.DataFrame) and isinstance(cost, pd.Series):
-        require_aligned({"X": X, "cost": cost}, [X, cost])
-    costs = np.ravel(np.asarray(cost, float))
-    if len(costs) not in (1, rows) or np.isnan(costs).any():
-        raise InputError(f"cost must be one number, or one for each of the {rows} rows, with no gap.")
-    return np.broadcast_to(costs, rows)
 
 
 def _arm(treatment: int) -> int:

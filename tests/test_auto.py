@@ -217,6 +217,16 @@ def test_assess_reuses_the_fits_own_cross_fitting(make_table, monkeypatch):
     assert len(fits) == 4
 
 
+@pytest.mark.parametrize("rows", [100, 400])
+def test_fitting_the_outcomes_shape_is_no_gain_from_the_covariates(rows):
+    rng = np.random.default_rng(rows)
+    x, t, y = rng.normal(size=(rows, 5)), rng.random(rows) < 0.5, rng.normal(size=rows)
+    outcome = y if rows == 100 else np.exp(y) * (rng.random(rows) < 0.7)
+    held_out = assess(AutoNoflite(effort=0.1, random_state=0), x, outcome, treatment=t).held_out
+    gain = held_out.log_likelihood - held_out.baseline_log_likelihood
+    assert gain.mean() < stats.sem(gain)
+
+
 def test_held_out_predictions_are_calibrated_and_find_nothing_in_noise():
     rng = np.random.default_rng(0)
     x, t, y = rng.normal(size=(400, 20)), rng.random(400) < 0.5, rng.exponential(size=400)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from matplotlib.figure import Figure
+from noflite.baselines.cevae import CEVAE
 from noflite.baselines.constant import Constant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
@@ -245,6 +246,13 @@ def test_held_out_checks_expose_an_overfitted_model(make_table):
     found = assess(Noflite(l1=0, flow_layers=0, steps=300, random_state=0), table.x, table.y, treatment=table.t)
     assert found.coverage(0.9) < 0.6
     assert found.held_out.log_likelihood.mean() < found.held_out.baseline_log_likelihood.mean()
+
+
+def test_a_model_that_only_samples_is_checked_too(make_table):
+    table = make_table(200)
+    rows = assess(CEVAE(steps=5, hidden=4, draws=50, n_jobs=1), table.x, table.y, treatment=table.t).held_out
+    assert rows.baseline_log_likelihood.mean() == pytest.approx(-1.7, abs=0.25)
+    assert rows.log_likelihood.mean() < rows.baseline_log_likelihood.mean() + 0.1
 
 
 def test_held_out_checks_of_a_binary_outcome(make_table):

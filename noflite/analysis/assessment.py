@@ -92,6 +92,8 @@ def assess(
     >>> low < 2 < high
     True
     """
+    if not isinstance(model, Estimator):
+        raise InputError(f"assess takes one of noflite's models, not a {type(model).__name__}.")
     model.check_settings()
     if control is None and hasattr(model, "training_columns_"):
         arms = model.training_columns_.arms

@@ -11,6 +11,7 @@ from noflite.io.tables.study import StudyData
 from noflite.nuisance.trimming import Trimming
 
 _MANY_EXTREME = 0.05
+_ROUNDING = 1e-3  # of a log-likelihood, in tabulating a distribution
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Findings:
             f"{rows.baseline_log_likelihood.mean():.3f} when covariates are ignored "
             f"(gain {gain.mean():.3f} ± {stats.sem(gain):.3f})."
         )
-        if gain.mean() <= 2 * stats.sem(gain):
+        if gain.mean() <= 2 * stats.sem(gain) + _ROUNDING:
             lines[-1] += " This model shows no clear gain, so don't trust its differences between people."
         return lines
 

@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from noflite.arrays import Array, Matrix
-from noflite.distributions import Discrete, Distribution
+from noflite.distributions import Discrete, Distribution, average
 from noflite.estimator import Estimator
 from noflite.metrics.validation import factual_log_density
 from noflite.nuisance.crossfitting import HeldOutPredictions, cross_fit, default_folds
@@ -23,9 +23,10 @@ from noflite.training.trainer import resolve_device, workers_on
 
 _BINS = 20
 _KDE_ROWS = 2000
+_AVERAGED_ROWS = 500
 _DRAWS = 500
 _EVALUATION = np.dtype(
-    [("means", float, 2), ("cdf_below", float), ("cdf", float), ("log_likelihood", float), ("baseline", float)]
+    [("means", float, 2), ("cdf_below", float), ("cdf", float), ("log_likelihood", float), ("baselines", float, 2)]
 )
 
 _Predictor = Callable[[Array, Array], tuple[Distribution, Distribution]]
@@ -51,7 +52,9 @@ class HeldOut:
     log_likelihood : ndarray
         Of the outcome, under its predicted distribution.
     baseline_log_likelihood : ndarray
-        The same under its arm's distribution of outcomes, which ignores the covariates.
+        The same with the covariates ignored, under whichever of two distributions does better over all rows: that of
+        the arm's training outcomes, or the average of the model's own predictions for that arm. So a model that merely
+        fits the outcome's shape well shows no gain.
     """
 
     covariates: Matrix
@@ -104,7 +107,7 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
         propensity=assignment.held_out_propensity,
         pit=columns["cdf_below"] + rng.random(len(table)) * (columns["cdf"] - columns["cdf_below"]),
         log_likelihood=columns["log_likelihood"],
-        baseline_log_likelihood=columns["baseline"],
+        baseline_log_likelihood=columns["baselines"][:, columns["baselines"].sum(axis=0).argmax()],
     )
 
 
@@ -127,27 +130,38 @@ def _evaluate_fold(predictor: _Predictor, table: Observed, training: Array, held
         factual, y = predicted[in_arm], table.y[held_out][in_arm]
         records["cdf_below"][in_arm] = factual.cdf(y - 1e-9 * np.abs(pooled).max())
         records["cdf"][in_arm] = factual.cdf(y)
-        log_likelihoods = _log_masses if isinstance(factual, Discrete) else _log_densities
-        own, baseline = log_likelihoods(factual, y, pooled[table.t[training] == arm], pooled)
+        arm_y = pooled[table.t[training] == arm]
+        averaged = average(factual[:: math.ceil(len(y) / _AVERAGED_ROWS)])
+        if isinstance(factual, Discrete):
+            edges = _bin_edges(pooled)
+            own, blind = (_log_masses(one, y, edges, 0.01 / len(pooled)) for one in (factual, averaged))
+            empirical = _log_frequencies(arm_y, y, edges)
+        else:
+            own, blind = (factual_log_density(one, y, _DRAWS, 0) for one in (factual, averaged))
+            empirical = _log_kde(arm_y, y, pooled)
         records["log_likelihood"][in_arm] = own
-        records["baseline"][in_arm] = baseline
+        records["baselines"][in_arm] = np.column_stack([empirical, blind])
     return records
 
 
-def _log_masses(predicted: Distribution, y: Array, arm_y: Array, pooled: Array) -> tuple[Array, Array]:
-    """Give the model's and the baseline's log-mass of each outcome's bin, since training may lack the value itself."""
-    inner = np.unique(np.quantile(pooled, np.linspace(0, 1, _BINS + 1), method="lower"))[:-1]
-    edges = np.r_[-np.inf, inner if inner.size else pooled.min(), np.inf]
+def _bin_edges(y: Array) -> Array:
+    """Bin a discrete outcome, since a held-out value may be one that training never had."""
+    inner = np.unique(np.quantile(y, np.linspace(0, 1, _BINS + 1), method="lower"))[:-1]
+    return np.r_[-np.inf, inner if inner.size else y.min(), np.inf]
+
+
+def _log_masses(predicted: Distribution, y: Array, edges: Array, least: float) -> Array:
     upper = np.searchsorted(edges, y)
-    masses = predicted.cdf(edges[upper]) - predicted.cdf(edges[upper - 1])
-    counts = np.bincount(np.searchsorted(edges, arm_y), minlength=len(edges))[1:] + 0.5
-    return np.log(masses.clip(0.01 / len(pooled))), np.log(counts / counts.sum())[upper - 1]
+    return np.log((predicted.cdf(edges[upper]) - predicted.cdf(edges[upper - 1])).clip(least))
 
 
-def _log_densities(predicted: Distribution, y: Array, arm_y: Array, pooled: Array) -> tuple[Array, Array]:
-    """Give the model's log-densities and the baseline's."""
-    # A KDE with a little of a heavy tail, so that one outlier doesn't make it easy to beat.
-    kde = stats.gaussian_kde(np.append(arm_y[:: math.ceil(len(arm_y) / _KDE_ROWS)], pooled.mean()))
-    tail = stats.t.logpdf(y, 2, arm_y.mean(), pooled.std())
-    baseline = np.logaddexp(np.log(0.98) + kde.logpdf(y), np.log(0.02) + tail)
-    return factual_log_density(predicted, y, _DRAWS, 0), baseline
+def _log_frequencies(training_y: Array, y: Array, edges: Array) -> Array:
+    counts = np.bincount(np.searchsorted(edges, training_y), minlength=len(edges))[1:] + 0.5
+    return np.log(counts / counts.sum())[np.searchsorted(edges, y) - 1]
+
+
+def _log_kde(training_y: Array, y: Array, pooled: Array) -> Array:
+    """Give a KDE's log-density, with a little of a heavy tail so that one outlier doesn't make it easy to beat."""
+    kde = stats.gaussian_kde(np.append(training_y[:: math.ceil(len(training_y) / _KDE_ROWS)], pooled.mean()))
+    tail = stats.t.logpdf(y, 2, training_y.mean(), pooled.std())
+    return np.logaddexp(np.log(0.98) + kde.logpdf(y), np.log(0.02) + tail)

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from noflite.arrays import Array
 from noflite.data.arms import Arms, read_arms
 from noflite.data.checks import check_identifiable
 from noflite.data.columns.cells import Cells
@@ -73,6 +77,22 @@ def prepare(x: Any, y: Any, treatment: Any, control: object = None) -> tuple[Obs
     treated, arms = read_arms(labels, control)
     encoder, numbers = fit_encoder(x, outcome)
     return encode_and_check(encoder, x, numbers, treated), Columns(encoder, arms)
+
+
+def numbers_for_rows(values: ArrayLike, name: str, x: Any, rows: int) -> Array:
+    """Give one number for each of a table's rows, from a single number or from one a row.
+
+    Raises
+    ------
+    InputError
+        Naming the argument, if its length or its pandas index isn't that of `x`, or it has a gap.
+    """
+    if isinstance(x, pd.DataFrame) and isinstance(values, pd.Series):
+        require_aligned({"X": x, name: values}, [x, values])
+    numbers = np.ravel(np.asarray(values, float))
+    if len(numbers) not in (1, rows) or np.isnan(numbers).any():
+        raise InputError(f"{name} must be one number, or one for each of the {rows} rows, with no gap.")
+    return np.broadcast_to(numbers, rows)
 
 
 def _aligned_columns(x: Any, y: Any, treatment: Any) -> tuple[Cells, Cells]:

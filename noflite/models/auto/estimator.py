@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
 from noflite.data.features import Features
@@ -79,6 +80,11 @@ class AutoNoflite(Estimator):
     It assumes unconfoundedness and overlap, and needs at least 10 rows in each arm. Nobody is seen under both arms, so
     the spread of an effect also assumes that a row's two outcomes are independent, unless ``rho`` couples them.
 
+    To see who benefits, start with `summary`. It gives each row's mean effect with its quantiles, bounds on the
+    probability of benefit that hold under any coupling, a recommendation, and whether the row is outside the overlap. A
+    higher outcome counts as better. For a yes/no outcome, go by the mean effect: most rows' own effect is exactly 0, so
+    the probability of a positive one is small even where the treatment helps.
+
     Examples
     --------
     >>> import numpy as np
@@ -126,6 +132,7 @@ class AutoNoflite(Estimator):
     @property
     def learner_weights_(self) -> dict[str, float]:
         """Each base learner's stacking weight, by name. One that was left out or skipped is absent."""
+        check_is_fitted(self)
         return self.stacking_.weights_by_name(self.ensemble_.member_names)
 
     def _fit(self, table: Observed) -> None:
