@@ -29,10 +29,11 @@ def simulated_table(rows: int, columns: int) -> pd.DataFrame:
     return pd.DataFrame(x).add_prefix("x").assign(t=t, y=y)
 
 
-def time_command(label: str, arguments: Sequence[object], target: str) -> None:
+def time_command(label: str, arguments: Sequence[object], target: str | None = None) -> None:
     """Run Python with these arguments, and print its time and memory between the label and the target."""
     usage = measure_python(arguments)
-    print(f"{label}: {usage.seconds:.2f} s, {usage.gigabytes:.2f} GB over all processes (target {target})", flush=True)
+    line = f"{label}: {usage.seconds:.2f} s, {usage.gigabytes:.2f} GB over all processes"
+    print(f"{line} (target {target})" if target else line, flush=True)
 
 
 def time_fit(folder: Path, model: str, rows: int, columns: int, target: str) -> Path:
@@ -42,6 +43,15 @@ def time_fit(folder: Path, model: str, rows: int, columns: int, target: str) -> 
     simulated_table(rows, columns).to_parquet(table)
     time_command(f"{model}, {rows:,} x {columns}, with start-up", ["-c", _FIT, table, saved, model], target)
     return saved
+
+
+def time_fit_command(folder: Path, rows: int, columns: int) -> None:
+    """Time `noflite fit`, with its checks and its page, on a CSV file of this size."""
+    table = folder / "train.csv"
+    simulated_table(rows, columns).to_csv(table, index=False)
+    roles = ["--treatment", "t", "--outcome", "y", "--all-covariates"]
+    arguments = ["-m", "noflite", "fit", table, *roles, "--out", folder / "command.model"]
+    time_command(f"noflite fit, {rows:,} x {columns}", arguments)
 
 
 def time_one_row(saved: Path) -> None:
@@ -67,6 +77,8 @@ def main(folder: Path) -> None:
     time_fit(folder, "AutoNoflite", 5000, 80, target="45 s")
     time_fit(folder, "AutoNoflite", 100_000, 50, target="300 s, 4 GB")
     time_fit(folder, "INFs", 5000, 80, target="20 s")
+    for rows, columns in ((1500, 10), (5000, 80), (100_000, 25)):
+        time_fit_command(folder, rows, columns)
     time_one_row(saved)
     time_predict(saved, 100_000, target="30 s")
     time_predict(saved, 1_000_000, target="2 GB")

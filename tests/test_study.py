@@ -248,6 +248,15 @@ def test_held_out_checks_expose_an_overfitted_model(make_table):
     assert found.held_out.log_likelihood.mean() < found.held_out.baseline_log_likelihood.mean()
 
 
+def test_held_out_predictions_are_the_same_in_blocks(make_table, monkeypatch):
+    table = make_table(300)
+    whole = assess(Constant(random_state=0), table.x, table.y, treatment=table.t, n_jobs=1).held_out
+    monkeypatch.setattr("noflite.analysis.held_out._ROWS_AT_ONCE", 37)
+    parts = assess(Constant(random_state=0), table.x, table.y, treatment=table.t, n_jobs=1).held_out
+    for name in ("means", "pit", "log_likelihood", "baseline_log_likelihood"):
+        assert_allclose(getattr(parts, name), getattr(whole, name), atol=1e-3)
+
+
 def test_a_model_that_only_samples_is_checked_too(make_table):
     table = make_table(200)
     rows = assess(CEVAE(steps=5, hidden=4, draws=50, n_jobs=1), table.x, table.y, treatment=table.t).held_out

@@ -25,11 +25,13 @@ _BINS = 20
 _KDE_ROWS = 2000
 _AVERAGED_ROWS = 500
 _DRAWS = 500
+_ROWS_AT_ONCE = 8192  # a distribution with a flow takes several kB a row
 _EVALUATION = np.dtype(
     [("means", float, 2), ("cdf_below", float), ("cdf", float), ("log_likelihood", float), ("baselines", float, 2)]
 )
 
-_Predictor = Callable[[Array, Array], tuple[Distribution, Distribution]]
+_Predictor = Callable[[Array], tuple[Distribution, Distribution]]
+"""Gives the distributions of both outcomes, for the rows with these numbers."""
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,14 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
     assignment = fitted.assignment_ if fitted is not None and fitted.assignment_ else TreatmentAssignment(table)
 
     if fitted is not None and fitted.held_out_ is not None:
-        predictor = partial(_look_up, fitted.held_out_)
+        predictor_from = partial(_look_up, fitted.held_out_)
         workers = cores(n_jobs)
     else:
-        predictor = partial(_refit, unfitted, table)
+        predictor_from = partial(_refit, unfitted, table)
         workers = workers_on(resolve_device(getattr(model, "device", "cpu")), n_jobs)
     rng = np.random.default_rng(model.draw_seed())
     folds = default_folds(table.t, rng, table.cluster)
-    columns = cross_fit(partial(_evaluate_fold, predictor, table), folds, "Checking on held-out rows", workers)
+    columns = cross_fit(partial(_evaluate_fold, predictor_from, table), folds, "Checking on held-out rows", workers)
     return HeldOut(
         covariates=table.x,
         treated=table.t,
@@ -111,22 +113,32 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
     )
 
 
-def _look_up(kept: HeldOutPredictions, training: Array, held_out: Array) -> tuple[Distribution, Distribution]:
-    return kept.outcomes(held_out)
+def _look_up(kept: HeldOutPredictions, training: Array) -> _Predictor:
+    return kept.outcomes
 
 
-def _refit(model: Estimator, table: Observed, training: Array, held_out: Array) -> tuple[Distribution, Distribution]:
+def _refit(model: Estimator, table: Observed, training: Array) -> _Predictor:
     fitted = clone(model).fit_observed(table[training])
-    return fitted.outcome_distribution(table.x[held_out], 0), fitted.outcome_distribution(table.x[held_out], 1)
+    return lambda rows: (fitted.outcome_distribution(table.x[rows], 0), fitted.outcome_distribution(table.x[rows], 1))
 
 
-def _evaluate_fold(predictor: _Predictor, table: Observed, training: Array, held_out: Array) -> Array:
+def _evaluate_fold(
+    predictor_from: Callable[[Array], _Predictor], table: Observed, training: Array, held_out: Array
+) -> Array:
+    predictor = predictor_from(training)
+    blocks = np.array_split(held_out, math.ceil(len(held_out) / _ROWS_AT_ONCE))
+    return np.concatenate([_evaluate(predictor(rows), table, training, rows) for rows in blocks])
+
+
+def _evaluate(outcomes: tuple[Distribution, Distribution], table: Observed, training: Array, held_out: Array) -> Array:
     """Give a record of `_EVALUATION` for each held-out row."""
     records = np.empty(len(held_out), _EVALUATION)
     pooled = table.y[training]
-    for arm, predicted in enumerate(predictor(training, held_out)):
+    for arm, predicted in enumerate(outcomes):
         records["means"][:, arm] = predicted.mean()
         in_arm = table.t[held_out] == arm
+        if not in_arm.any():
+            continue
         factual, y = predicted[in_arm], table.y[held_out][in_arm]
         records["cdf_below"][in_arm] = factual.cdf(y - 1e-9 * np.abs(pooled).max())
         records["cdf"][in_arm] = factual.cdf(y)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from noflite.analysis.description import counts_text
 from noflite.cli.outputs import check_answers_output, write_answers
@@ -68,6 +69,7 @@ def predict(
     for note in _notes(table, x, encoder):
         print(f"  {note}", flush=True)
     del table
+    pa.default_memory_pool().release_unused()  # or Arrow would hold on to the text, through all the predicting
 
     parts = spread(
         partial(_answers, model, x, rho, cost), range(0, len(x), _ROWS_AT_ONCE), "Predicting", workers=workers
