@@ -146,13 +146,13 @@ def _evaluate(outcomes: tuple[Distribution, Distribution], table: Observed, trai
         averaged = average(factual[:: math.ceil(len(y) / _AVERAGED_ROWS)])
         if isinstance(factual, Discrete):
             edges = _bin_edges(pooled)
-            own, blind = (_log_masses(one, y, edges, 0.01 / len(pooled)) for one in (factual, averaged))
+            own, of_average = (_log_masses(one, y, edges, 0.01 / len(pooled)) for one in (factual, averaged))
             empirical = _log_frequencies(arm_y, y, edges)
         else:
-            own, blind = (factual_log_density(one, y, _DRAWS, 0) for one in (factual, averaged))
+            own, of_average = (factual_log_density(one, y, _DRAWS, 0) for one in (factual, averaged))
             empirical = _log_kde(arm_y, y, pooled)
         records["log_likelihood"][in_arm] = own
-        records["baselines"][in_arm] = np.column_stack([empirical, blind])
+        records["baselines"][in_arm] = np.column_stack([empirical, of_average])
     return records
 
 

@@ -226,8 +226,12 @@ def _settled(columns: Sequence[Column], cells: Sequence[Cells], file: Convention
     numbers: dict[int, Quantity] = {}
     dates: dict[int, Quantity] = {}
     for place, (column, own) in enumerate(zip(columns, cells, strict=True)):
-        if isinstance(column, Quantity) and not (own.holds_numbers or own.holds_dates):
-            (dates if column.is_date else numbers)[place] = column
+        if isinstance(column, Category) or own.holds_numbers or own.holds_dates:
+            continue
+        if column.is_date:
+            dates[place] = column
+        else:
+            numbers[place] = column
 
     result = list(columns)
     marks = settle_decimals([cells[place] for place in numbers], [own.conventions for own in numbers.values()], file)
@@ -235,6 +239,7 @@ def _settled(columns: Sequence[Column], cells: Sequence[Cells], file: Convention
         result[place] = replace(column, conventions=Conventions(decimal=mark, separator=file.separator))
 
     shown = {place: shown_day_first(cells[place]) for place in dates}
+    # An order is news if the model didn't already know it for that column.
     news = {
         order for place, order in shown.items() if order is not None and order != dates[place].conventions.day_first
     }

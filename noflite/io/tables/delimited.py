@@ -150,19 +150,21 @@ def _parse(path: Path, body: bytes, header: _Header, width: int) -> tuple[pd.Dat
     except pa.ArrowInvalid as error:
         raise _first_fault(path, body, header, width) from error
 
-    # A record is a row or a line set aside. It takes one line, and one more for each line break in quotes.
+    # A record is a row, or a line that was set aside.
     records = np.delete(np.arange(len(cells) + len(aside)), list(aside))
     breaks = np.zeros(len(cells) + len(aside), int)
-    suspects = []
-    if len(breaks) < body.count(b"\n") + (not body.endswith(b"\n")):
+    hiding: list[int] = []
+    line_count = body.count(b"\n") + (0 if body.endswith(b"\n") else 1)
+    if len(breaks) < line_count:  # some cell has a line break in quotes, which may be a stray quote's doing
         breaks[list(aside)] = [text.count("\n") for text in aside.values()]
-        suspects = [record for record in uneven if _hides_rows(pa.array([aside[record]]), header, width).any()]
+        hiding = [record for record in uneven if _hides_rows(pa.array([aside[record]]), header, width).any()]
         for column in cells.columns:
             breaks[records] += np.asarray(pc.count_substring(column, "\n"))
-            suspects += records[_hides_rows(column, header, width)][:1].tolist()
-    lines = header.last_line + 1 + np.arange(len(breaks)) + np.cumsum(breaks) - breaks
-    if suspects:
-        raise _quote_error(path, lines[min(suspects)])
+            hiding += records[_hides_rows(column, header, width)][:1].tolist()
+    earlier_breaks = np.cumsum(breaks) - breaks
+    lines = header.last_line + 1 + np.arange(len(breaks)) + earlier_breaks
+    if hiding:
+        raise _quote_error(path, lines[min(hiding)])
 
     grid = cells.to_pandas(types_mapper=pd.ArrowDtype).set_axis(pd.Index(lines[records], name="line"))
     split = {int(lines[record]): _split(aside[record], header) for record in uneven}
