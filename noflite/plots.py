@@ -96,7 +96,7 @@ def plot_people(
     --------
     >>> from noflite.distributions import Normal
     >>> effect = Normal(loc=np.array([0.0, 2.0]), scale=np.ones(2))
-    >>> axes = plot_people(effect, rows=[0, 1], labels=["Ada", "Ben"])
+    >>> axes = plot_people(effect, rows=[0, 1], labels=["no mean effect", "helped"])
     """
     axes = _labelled_axes(axes)
     labels = labels or [f"row {row}" for row in rows]

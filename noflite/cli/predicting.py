@@ -57,7 +57,8 @@ def predict(
     check_rho(rho or 0.0)
     if not math.isfinite(cost):
         raise InputError(f"--cost must be a finite number, not {cost}.")
-    workers, model = cores(n_jobs), load(model_path)
+    workers = cores(n_jobs)
+    model = load(model_path)
     encoder, id_column = model.training_columns_.encoder, model.training_columns_.id
     if not encoder.named:
         raise InputError(f"{model_path} was fitted to an array, so its columns have no names. Predict from Python.")

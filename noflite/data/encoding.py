@@ -239,14 +239,14 @@ def _settled(columns: Sequence[Column], cells: Sequence[Cells], file: Convention
         result[place] = replace(column, conventions=Conventions(decimal=mark, separator=file.separator))
 
     shown = {place: shown_day_first(cells[place]) for place in dates}
-    # An order is news if the model didn't already know it for that column.
-    news = {
+    # Only an order that the model didn't already know for its column is evidence about the other columns.
+    new_orders = {
         order for place, order in shown.items() if order is not None and order != dates[place].conventions.day_first
     }
     for place, column in dates.items():
         order = shown[place]
         if order is None:
-            order = sole(news) if news else column.conventions.day_first
+            order = sole(new_orders) if new_orders else column.conventions.day_first
         result[place] = replace(column, conventions=Conventions(day_first=order))
     return result
 

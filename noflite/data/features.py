@@ -103,5 +103,6 @@ def _totals(x: Matrix) -> Array:
 
 def _project(x: Matrix, counts: bool, projection: Array) -> Array:
     if counts:
-        return np.hstack([x @ projection / _totals(x), np.log(_totals(x))])
+        totals = _totals(x)
+        return np.hstack([x @ projection / totals, np.log(totals)])
     return x @ projection

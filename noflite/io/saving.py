@@ -51,8 +51,10 @@ def load(path: str | Path) -> Any:
         raise InputError(f"There is no model at {path}.")
     try:
         with safe_open(path, "numpy") as file:
-            header, arrays = dict(file.metadata() or {}), {key: file.get_tensor(key) for key in file.offset_keys()}
-        version, checksum = int(header["noflite_format"]), header.pop("sha256", None)
+            header = dict(file.metadata() or {})
+            arrays = {key: file.get_tensor(key) for key in file.offset_keys()}
+        version = int(header["noflite_format"])
+        checksum = header.pop("sha256", None)
         if version > FORMAT:
             newer = f"{path} was saved by noflite {header['noflite']}, in format {version}"
             raise InputError(f"{newer}. This noflite reads up to format {FORMAT}, so upgrade it.")

@@ -100,11 +100,12 @@ def _strip_plots(results: Results, data: str) -> Iterator[_StripPlot]:
         lower, upper = np.nanquantile(values, [0.25, 0.75])
         reach = _AXIS_REACH * (upper - lower)
         low, high = np.clip([lower - reach, upper + reach], *np.nanquantile(values, [0, 1]))
+        summaries = summarise(results, data, metric)
         strips = []
         for method in (method for method in results.methods(data) if method in values):
             own = values[method].dropna().to_numpy()
             positions = (_STRIP_WIDTH * (own.clip(low, high) - low) / ((high - low) or 1)).round().astype(int)
-            label = method + APART if summarise(results, data, metric)[method].apart else method
+            label = method + APART if summaries[method].apart else method
             strips.append(_Strip(label, positions.tolist(), [number(value) for value in np.quantile(own, [0, 0.5, 1])]))
         yield _StripPlot(metric, (number(low), number(high)), strips)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -88,6 +89,11 @@ class Cells:
             return np.full(len(self.values), np.nan)
         codes, values = self.distinct
         return np.array([value if _is_number(value) else np.nan for value in values], float)[codes]
+
+    def as_category(self, labels: Sequence[str]) -> Cells:
+        """Give the column as a category, with one label for each of the `distinct` values. An empty label is a gap."""
+        levels = pd.Categorical([label or None for label in labels])
+        return Cells(self.name, pd.Series(levels[self.distinct[0]], self.values.index))
 
     def missing(self) -> Array:
         """Tell which cells are empty, or hold a word such as NA that stands for no number."""

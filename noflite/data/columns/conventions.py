@@ -79,21 +79,21 @@ def settle_decimals(columns: Sequence[Cells], fitted: Sequence[Conventions], fil
     if file.decimal:
         return [file.decimal] * len(columns)
     shown = [shown_decimal(cells.texts) for cells in columns]
-    # A mark is news if the model didn't already know it for that column.
-    news = [
+    # Only a mark that the model didn't already know for its column is evidence about the other columns.
+    unexpected = [
         (cells, mark) for cells, mark, old in zip(columns, shown, fitted, strict=True) if mark and mark != old.decimal
     ]
-    firm = {mark for cells, mark in news if not _may_be_codes(cells)}
-    weak = {mark for _, mark in news}
+    new_marks = {mark for _, mark in unexpected}
+    new_marks_outside_codes = {mark for cells, mark in unexpected if not _may_be_codes(cells)}
 
     marks = []
     for cells, own, old in zip(columns, shown, fitted, strict=True):
         if own:
-            mark = own if firm <= {own} else None
-        elif firm:
-            mark = sole(firm)
-        elif weak:
-            mark = sole(weak | {_USUAL_DECIMAL.get(file.separator, ".")})
+            mark = own if new_marks_outside_codes <= {own} else None
+        elif new_marks_outside_codes:
+            mark = sole(new_marks_outside_codes)
+        elif new_marks:
+            mark = sole(new_marks | {_USUAL_DECIMAL.get(file.separator, ".")})
         elif old.decimal:
             mark = old.decimal if _carries_over(old, cells, file.separator) else None
         else:

@@ -3,11 +3,13 @@
 Arrow's regular expressions never backtrack, so the time grows only with the length of the text.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from noflite.arrays import Array
 
@@ -35,11 +37,15 @@ def normalise(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(pc.utf8_lower(texts), r"\s+", " "))
 
 
+def map_normalised(function: Callable[[pa.Array], ArrayLike], texts: pa.Array) -> Array:
+    """Apply a function to the distinct texts, once they are normalised, and give each row its result."""
+    encoded = pc.dictionary_encode(texts, "encode")
+    return np.asarray(function(normalise(encoded.dictionary)))[np.asarray(encoded.indices)]
+
+
 def is_among(texts: pa.Array, words: frozenset[str]) -> Array:
     """Tell which texts are one of these lower-case words, whatever their own case and spaces."""
-    encoded = pc.dictionary_encode(texts, "encode")
-    found = pc.is_in(normalise(encoded.dictionary), pa.array(sorted(words)))
-    return np.asarray(found)[np.asarray(encoded.indices)]
+    return map_normalised(lambda distinct: pc.is_in(distinct, pa.array(sorted(words))), texts)
 
 
 def matches(texts: pa.Array, pattern: str) -> Array:
@@ -82,8 +88,7 @@ def parse_numbers(texts: pa.Array, decimal: str) -> Array:
     """
     if (numbers := parse_plain(texts, decimal)) is not None:
         return numbers
-    encoded = pc.dictionary_encode(texts, "encode")
-    return _parse_formatted(normalise(encoded.dictionary), decimal)[np.asarray(encoded.indices)]
+    return map_normalised(lambda distinct: _parse_formatted(distinct, decimal), texts)
 
 
 def _parse_formatted(texts: pa.Array, decimal: str) -> Array:

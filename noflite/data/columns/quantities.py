@@ -64,7 +64,7 @@ def read_outcome(cells: Cells, decimal: str | None) -> Array:
         raise InputError(f"The outcome {cells.name!r} holds durations. Give it as numbers, in a unit such as days.")
     if not cells.holds_numbers:
         for yes, no in INITIALS_OF_TRUTH:
-            says_yes, says_no = (is_among(cells.texts, frozenset(letter)) for letter in (yes, no))
+            says_yes, says_no = (is_among(cells.texts, frozenset({letter})) for letter in (yes, no))
             if (says_yes | says_no).any() and (says_yes | says_no | cells.missing()).all():
                 return np.where(says_yes | says_no, says_yes, np.nan)
     numbers = read_numbers(cells, decimal)
@@ -94,10 +94,11 @@ def shared_suffix(cells: Cells) -> str | None:
     """Give the word, such as kg, that follows a number in many of a column's distinct cells, if there is one."""
     suffixes = pc.extract_regex(normalise(pc.unique(cells.texts)), r"^-?\d[\d.,]* ?(?P<word>[\pL°/]+)$")
     counts = Counter(pc.struct_field(suffixes, "word").drop_null().to_pylist())
-    for word, count in counts.most_common(1):
-        if count > max(FEW_VALUES, len(suffixes) / 2) and word != "th":  # 4th is a rank
-            return word
-    return None
+    if not counts:
+        return None
+    word, count = counts.most_common(1)[0]
+    is_shared = count > max(FEW_VALUES, len(suffixes) / 2)
+    return word if is_shared and word != "th" else None  # 4th is a rank
 
 
 def _has_padded_twins(texts: pa.Array) -> bool:

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from noflite.arrays import Array
 from noflite.data.columns.cells import Cells
-from noflite.data.columns.numbers import CURRENCY, TRUTH, is_among, matches, normalise
+from noflite.data.columns.numbers import CURRENCY, TRUTH, is_among, map_normalised, matches
 
 PERCENT = "%"
 TRUTH_VALUE = "yes/no"
@@ -32,11 +32,13 @@ def unit_of(cells: Cells, numbers: Array) -> str:
         If the column mixes currencies, or percentages with other numbers above 1.
     """
     if not cells.holds_numbers and matches(cells.texts, r"[^-+.,\deE ]").any():
-        signs = _signs(cells.texts)
+        signs = map_normalised(_signs, cells.texts)
         signed = np.flatnonzero(signs != "")
         if signed.size:
             unit = signs[signed[0]]
-            odd = (signs != unit) & ((signs != "") | ((unit == PERCENT) & (np.abs(numbers) > 1)))
+            odd = (signs != "") & (signs != unit)
+            if unit == PERCENT:  # beside 12%, a bare 15 may mean 15% or 1,500%
+                odd |= (signs == "") & (np.abs(numbers) > 1)
             if odd.any():
                 raise cells.error_at(int(odd.argmax()), f"isn't in {unit}, as others in its column are. Use one unit")
             return unit
@@ -64,7 +66,6 @@ def require_unit(cells: Cells, numbers: Array, fitted: str | None) -> None:
         raise cells.error_at(row, f"may be in another unit. The model was fitted to this column in {written}")
 
 
-def _signs(texts: pa.Array) -> Array:
-    encoded = pc.dictionary_encode(texts, "encode")
-    signs = pc.struct_field(pc.extract_regex(normalise(encoded.dictionary), _SIGN), "sign").fill_null("")
-    return np.array(signs.to_pylist())[np.asarray(encoded.indices)]
+def _signs(normalised: pa.Array) -> list[str]:
+    """Give each text's percent or currency sign, or "" if it has none."""
+    return pc.struct_field(pc.extract_regex(normalised, _SIGN), "sign").fill_null("").to_pylist()

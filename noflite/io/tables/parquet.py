@@ -21,17 +21,17 @@ def read_parquet(path: Path, wanted: Wanted) -> Table:
         source = dataset.dataset(path, format="parquet", partitioning="hive")
         if not source.files:
             raise InputError(f"{path} is a folder without Parquet files.")
-        # Left alone, Arrow would take the columns and their types from the first file only.
-        schemas = [source.schema, *(fragment.physical_schema for fragment in source.get_fragments())]
-        if len(source.files) > 1:
+        if len(source.files) > 1:  # left alone, Arrow would take the columns and their types from the first file only
+            schemas = [source.schema, *(fragment.physical_schema for fragment in source.get_fragments())]
             schema = pa.unify_schemas(schemas, promote_options="permissive")
             source = dataset.dataset(path, schema, format="parquet", partitioning="hive")
         metadata = source.schema.pandas_metadata or {}
-        counters = _counting_indexes(metadata, source.count_rows())
+        rows = source.count_rows()
+        counters = _counting_indexes(metadata, rows)
         names = [*source.schema.names, *counters]
         header = column_names(["" if name.startswith("__index_level") else name for name in names])
         places = wanted.places(header)
-        check_values(source.count_rows(), len(places))
+        check_values(rows, len(places))
         chosen = [names[place] for place in places]
         frame = from_arrow(source.to_table(columns=[name for name in chosen if name not in counters]))
         frame = frame.assign(**{name: numbers for name, numbers in counters.items() if name in chosen})

@@ -170,8 +170,7 @@ def _covariate(table: Table, name: str, is_categorical: bool) -> pd.Series:
         is_scale = len(unlabelled) > FEW_VALUES or len(unlabelled) == cells.values.nunique()
         return table.labelled(name).values if is_categorical or not is_scale else cells.values
     if is_categorical and not cells.is_declared_category:
-        texts = pd.Categorical([clean(text) or None for text in cells.spellings])
-        return pd.Series(texts[cells.distinct[0]], cells.values.index)
+        return cells.as_category([clean(text) for text in cells.spellings]).values
     return cells.values
 
 

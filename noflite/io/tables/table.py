@@ -102,9 +102,7 @@ class Table:
         """Give a column with its value labels in place of its codes, as a category, or as it is if it has none."""
         cells = self.column(name)
         if labels := self.value_labels.get(cells.name):
-            codes, values = cells.distinct
-            texts = pd.Categorical([labels.get(value, spell(value)) or None for value in values])
-            return Cells(cells.name, pd.Series(texts[codes], cells.values.index))
+            return cells.as_category([labels.get(value, spell(value)) for value in cells.distinct[1]])
         return cells
 
 
