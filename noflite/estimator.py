@@ -28,7 +28,7 @@ from noflite.nuisance.crossfitting import HeldOutPredictions
 from noflite.nuisance.overlap import Overlap, TreatmentAssignment
 from noflite.nuisance.r_loss import r_loss
 from noflite.observed import Observed, sample_rows
-from noflite.rules import Rule, require
+from noflite.rules import PROBABILITY, Rule, require
 from noflite.training.threads import one_thread
 
 _POPULATION_ROWS = 50_000
@@ -75,8 +75,9 @@ class Estimator(BaseEstimator, ABC):
         Give two `Distribution` objects, for the control and the treated outcome, each with one row for each row of
         the numeric covariates ``x``.
 
-    Override ``_effect(self, x, rho)`` only if the model couples the two outcomes itself. These class attributes
-    describe a model to the rest of noflite:
+    Override ``_effect(self, x, rho)`` only if the model couples the two outcomes itself. If it knows the error
+    of its mean effects, write ``_effect_interval(self, x, level)``, which gives the arrays ``(low, high)``. These class
+    attributes describe a model to the rest of noflite:
 
     ``rules``
         What each setting may be.
@@ -122,6 +123,9 @@ class Estimator(BaseEstimator, ABC):
     def _effect(self, x: Matrix, rho: float | None) -> Distribution:
         control, treated = self._outcomes(x)
         return difference(treated, control, rho or 0.0)
+
+    def _effect_interval(self, x: Matrix, level: float) -> tuple[Array, Array] | None:
+        return None
 
     def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
         """Learn the distribution of each potential outcome given the covariates.
@@ -203,6 +207,35 @@ class Estimator(BaseEstimator, ABC):
         """
         with self._threads():
             return self.effect_distribution(X).mean()
+
+    def effect_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
+        """Say how well each row's mean effect (CATE) is known.
+
+        This interval narrows as the study grows. One person's own effect varies far more, as `effect_distribution`
+        shows.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            With the columns that the model was fitted to.
+        level : float, default=0.95
+            The share of rows whose true mean effect it is meant to hold.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,)
+
+        Raises
+        ------
+        Unsupported
+            If the model doesn't estimate its own error.
+        """
+        require(PROBABILITY, "level", level)
+        with self._threads():
+            interval = self._effect_interval(self._encode(X)[0], level)
+        if interval is None:
+            raise Unsupported(f"{type(self).__name__} doesn't estimate the error of its means. AutoNoflite does.")
+        return interval
 
     def predict(self, X: Any) -> Array:
         """Predict each row's mean effect. This is `effect`, under the name that scikit-learn's tools call."""
