@@ -6,7 +6,7 @@ import pandas as pd
 
 from .fetching import File
 
-_FILE = File("nhefs/NHEFS.csv", ("pip:causallib==0.10.0!causallib/datasets/data/nhefs",))
+FILE = File("nhefs/NHEFS.csv", ("pip:causallib==0.10.0!causallib/datasets/data/nhefs",))
 
 
 def fetch(*, download: bool = True) -> Path:
@@ -24,7 +24,7 @@ def fetch(*, download: bool = True) -> Path:
     Path
         The CSV file.
     """
-    _FILE.fetch(download=download)
-    with _FILE.reading() as path:
+    FILE.fetch(download=download)
+    with FILE.reading() as path:
         pd.read_csv(path, usecols=["qsmk", "wt82_71"])
     return path

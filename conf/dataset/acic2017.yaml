@@ -1,0 +1,1 @@
+_target_: noflite.datasets.acic2017.ACIC2017

@@ -1,0 +1,1 @@
+_target_: noflite.datasets.realcause_psid.RealCausePSID
