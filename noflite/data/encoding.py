@@ -20,9 +20,13 @@ from noflite.data.columns.quantities import look_like_numbers, read_numbers, rea
 from noflite.data.columns.units import require_unit, unit_of
 from noflite.data.frames import as_frame, has_names
 from noflite.errors import InputError
-from noflite.observed import checked_covariates
+from noflite.observed import checked_covariates, dense
 
-MOST_LEVELS = 100
+MOST_LEVELS = 5000
+"""A category with more levels is refused."""
+
+_MOST_DENSE_LEVELS = 200
+_MOST_AVERAGED_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,10 @@ class Category:
     ----------
     name : str
     levels : tuple of str
-        The commonest levels in training.
+        The levels in training.
     shares : ndarray
-        Their shares of the training rows, which are the features of a rare or unseen level.
+        The features of an unseen level, which are the levels' shares of the training rows. Among more than 100 levels,
+        a share under 1% counts as 0, so that such a row is sparse too.
     aliases : dict of str to str
         The other spellings that training had for these levels.
     """
@@ -96,20 +101,33 @@ class Category:
 
     @classmethod
     def fit(cls, cells: Cells) -> Category:
-        """Find the levels. Unless the column was declared categorical, one that looks like an id is refused."""
+        """Find the levels.
+
+        Raises
+        ------
+        InputError
+            If there are over `MOST_LEVELS`, or the column looks like an id and wasn't declared categorical.
+        """
         spellings, rows = read_levels(cells), len(cells.values)
-        levels = in_order(set(spellings.values()))
+        distinct = set(spellings.values())
+        if len(distinct) > MOST_LEVELS:
+            raise InputError(
+                f"Column {cells.name!r} has {len(distinct):,} different texts, such as {quoted(max(distinct))}, and a "
+                f"category may have at most {MOST_LEVELS:,} levels. If it is an id or free text, leave it out. If it "
+                "holds numbers, remove their units. If it does hold categories, merge them into broader ones."
+            )
+        levels = in_order(distinct)
         if len(levels) > max(FEW_VALUES, rows / 4) and not cells.is_declared_category:
             raise InputError(
                 f"Column {cells.name!r} has {len(levels)} different texts, such as {quoted(levels[-1])}, in {rows} "
                 "rows. If it is an id or free text, leave it out. If it holds numbers, remove their units. If it "
                 "does hold categories, name it in --categorical."
             )
-        counts = np.bincount(find_levels(cells, levels, spellings))
-        places = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
-        kept = tuple(levels[place] for place in places)
-        aliases = {text: level for text, level in spellings.items() if text != level and level in kept}
-        return cls(cells.name, kept, counts[places] / counts[places].sum(), aliases)
+        shares = np.bincount(find_levels(cells, levels, spellings)) / rows
+        if len(levels) > _MOST_AVERAGED_LEVELS:
+            shares[shares < 1 / _MOST_AVERAGED_LEVELS] = 0
+        aliases = {text: level for text, level in spellings.items() if text != level}
+        return cls(cells.name, tuple(levels), shares, aliases)
 
     @property
     def features(self) -> list[str]:
@@ -120,10 +138,11 @@ class Category:
         """Give each row's position among `levels`, or -1."""
         return find_levels(cells, self.levels, self.aliases)
 
-    def encode(self, cells: Cells) -> tuple[Array, Array]:
-        """Give the features, and which rows have a level that isn't among `levels`."""
+    def encode(self, cells: Cells) -> tuple[Matrix, Array]:
+        """Give the features, as a sparse array, and which rows have a level that isn't among `levels`."""
         codes = self.read(cells)
-        return np.vstack([np.eye(len(self.levels)), self.shares])[codes], codes < 0
+        by_code = sparse.vstack([sparse.eye_array(len(self.levels)), sparse.csr_array([self.shares])], format="csr")
+        return by_code[codes], codes < 0
 
 
 Column = Quantity | Category
@@ -153,7 +172,10 @@ class Encoder:
         return [name for column in self.columns for name in column.features] or list(map(str, range(self.width)))
 
     def encode(self, x: Any) -> tuple[Matrix, Array]:
-        """Give the features of a table, and which rows hold a level or a gap that training never did."""
+        """Give the features of a table, and which rows hold a level or a gap that training never did.
+
+        The features are sparse if the categories have over 200 levels in all, and over four for each of the columns.
+        """
         table = x if sparse.issparse(x) and not self.columns else as_frame(x)
         by_name = self.named and has_names(x)
         if not by_name and table.shape[1] != self.width:
@@ -162,7 +184,11 @@ class Encoder:
             return checked_covariates(table), np.zeros(table.shape[0], bool)
         cells = self._cells(table, by_name)
         parts = [column.encode(own) for column, own in zip(_settled(self.columns, cells, UNKNOWN), cells, strict=True)]
-        return np.hstack([part[0] for part in parts]), np.any([part[1] for part in parts], axis=0)
+        unfamiliar = np.any([part[1] for part in parts], axis=0)
+        levels = sum(len(column.levels) for column in self.columns if isinstance(column, Category))
+        if levels > max(_MOST_DENSE_LEVELS, 4 * self.width):
+            return sparse.hstack([sparse.csr_array(part[0]) for part in parts], format="csr"), unfamiliar
+        return np.hstack([dense(part[0]) for part in parts]), unfamiliar
 
     def parse(self, frame: pd.DataFrame, file: Conventions) -> pd.DataFrame:
         """Give the model's columns with their numbers and dates parsed, so that any part is read as the whole is.
