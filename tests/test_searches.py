@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize
+from scipy import optimize, special
 
 from noflite.models.auto.learners.base import Options
 from noflite.models.auto.learners.mars import MARS
@@ -13,6 +13,7 @@ from noflite.models.auto.search.pi_candidates import Candidates
 from noflite.models.auto.search.pi_curves import constant, exponential
 from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
 from noflite.models.auto.search.pi_moves import factor_moves
+from noflite.models.auto.search.weights import RowWeights
 from noflite.observed import Observed
 
 
@@ -57,20 +58,22 @@ def test_a_refitted_model_equals_scipys_least_squares():
     assert_allclose(model.residual, y - formula(x, *best), atol=0.02)
 
 
-def test_predicted_gains_are_exact_for_a_linear_model():
+@pytest.mark.parametrize("weighted", [False, True])
+def test_predicted_gains_are_exact_for_a_linear_model(weighted):
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.poisson(3, (300, 2)), rng.random(300) < 0.5]).astype(float)
     candidates = Candidates(x)
     y = x[:, 0] ** 2 + 9 * (x[:, 1] > 3) + rng.standard_normal(300)
     start = [{2: {constant(2): 1.0}}, {0: {Factor(0, POWER, 1.0): 1.0}}, {1: {Factor(1, ABOVE, 1.5): 1.0}}]
-    model = SumOfProducts([Product(curves, candidates.basis) for curves in start], y).refitted()
+    weights = RowWeights(rng.uniform(0.2, 3, 300) if weighted else None)
+    model = SumOfProducts([Product(curves, candidates.basis) for curves in start], y, weights).refitted()
     moves = factor_moves(model, candidates, (), grow=False)
     linear = [move for move in moves if move.product_index and len(move.products[0]) == 1]
     assert len(linear) == 2
     for move in linear:
         products = [curves for index, curves in enumerate(start) if index != move.product_index] + move.products
         design = np.vstack([candidates.basis(tuple(curve)).values for curves in products for curve in curves.values()])
-        saved = model.residual @ model.residual - np.linalg.lstsq(design.T, y)[1][0]
+        saved = model.residual @ model.residual - np.linalg.lstsq(weights.scaled(design).T, weights.scaled(y))[1][0]
         assert move.gain + move.cost == pytest.approx(saved / model.noise_variance, rel=1e-4)
 
 
@@ -161,3 +164,40 @@ def test_the_saved_state_is_plain_and_gives_the_same_predictions(learner):
     model = learner.fit(Observed(x, t, y), Options(300, effort=0.36))
     assert "Factor" not in repr(model.state())
     assert_array_equal(learner.from_state(model.state()).predict(x), model.predict(x))
+
+
+@pytest.mark.parametrize("learner", [MARS, PiMethod])
+@pytest.mark.parametrize("searched_rows", [800, 12_000])
+def test_a_sample_selected_by_its_outcome_gives_weighted_least_squares(learner, searched_rows, monkeypatch):
+    monkeypatch.setattr(f"{learner.__module__}._SEARCHED_ROWS", searched_rows)
+    rng = np.random.default_rng(0)
+    x, t = 1.0 * (rng.random((6000, 3)) < 0.5), rng.random(6000) < 0.5
+    y = 2 * x[:, 0] + t + rng.standard_normal(6000)
+    chance = 0.15 + 0.85 * special.expit(3 * (y - 2))
+    table = Observed(x, t, y, weight=1 / chance)[rng.random(6000) < chance]
+    design = np.column_stack([np.ones(len(table)), table.x[:, 0], table.t])
+    roots = np.sqrt(table.weight)
+    expected = np.linalg.lstsq(design * roots[:, None], table.y * roots)[0]
+    assert_allclose(expected, [0, 2, 1], atol=0.1)
+    assert np.abs(np.linalg.lstsq(design, table.y)[0] - expected).max() > 0.2
+
+    found = learner.fit(table, Options(len(table), effort=0.36)).predict(table.x)[-1]
+    assert_allclose(found[np.arange(len(table)), table.t.astype(int)], design @ expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("learner", [MARS, PiMethod])
+def test_the_search_follows_the_rows_that_have_the_weight(learner):
+    rng = np.random.default_rng(0)
+    x, t, counts = rng.standard_normal((1000, 4)), rng.random(1000) < 0.5, rng.random(1000) < 0.3
+    y = np.where(counts, x[:, 0] > 0.5, -3 * (x[:, 0] > -0.5) + x[:, 1]) + 0.1 * rng.standard_normal(1000)
+    model = learner.fit(Observed(x, t, y, weight=np.where(counts, 3.3, 1e-5)), Options(1000, effort=0.36))
+    assert np.abs(model.predict(x)[-1, :, 0] - (x[:, 0] > 0.5)).mean() < 0.03
+
+
+@pytest.mark.parametrize("learner", [MARS, PiMethod])
+def test_uneven_weights_do_not_make_noise_a_signal(learner):
+    rng = np.random.default_rng(0)
+    x, t, y = rng.standard_normal((2000, 10)), rng.random(2000) < 0.5, rng.standard_normal(2000)
+    weight = rng.choice([0.2, 8.2], 2000, p=[0.9, 0.1])
+    found = learner.fit(Observed(x, t, y, weight=weight), Options(2000, effort=0.36)).predict(x)[-1]
+    assert_allclose(found, np.average(y, weights=weight), atol=1e-6)

@@ -36,6 +36,7 @@ from noflite.models.auto.search.factors import Factor, Term, term_values
 from noflite.models.auto.search.inputs import widened_range, with_arm
 from noflite.models.auto.search.mars_backward import backward_pass
 from noflite.models.auto.search.mars_forward import ForwardPass
+from noflite.models.auto.search.weights import RowWeights
 from noflite.observed import Observed
 
 THRESHOLDS = (2.0, 8.0, 20.0)
@@ -74,6 +75,7 @@ class MARS(Learner):
         ----------
         table : Observed
             Its rows must be in random order, because the forward pass sees only the first of a long table.
+            Its sampling weights, if any, weight the least squares of both passes.
         options : Options
             The number of terms may grow with the square root of its `effort`.
 
@@ -83,11 +85,12 @@ class MARS(Learner):
         """
         x = with_arm(table.x, table.t)
         max_terms = min(round(_MAX_TERMS * options.effort**0.5), len(table) // _MIN_ROWS_PER_TERM)
-        forward_pass = ForwardPass(x[:_SEARCHED_ROWS], table.y[:_SEARCHED_ROWS])
+        weights = RowWeights(table.weight)
+        forward_pass = ForwardPass(x[:_SEARCHED_ROWS], table.y[:_SEARCHED_ROWS], weights.first(_SEARCHED_ROWS))
         terms = forward_pass.run(max_terms)
 
         costs = np.array([forward_pass.term_cost(term) for term in terms])
-        coefficients = backward_pass(term_values(x, terms), table.y, costs, THRESHOLDS)
+        coefficients = backward_pass(term_values(x, terms), table.y, costs, THRESHOLDS, weights)
 
         is_used = np.count_nonzero(coefficients, axis=1) > 0
         is_used[0] = True  # the intercept

@@ -46,6 +46,7 @@ from noflite.models.auto.search.pi_candidates import Candidates
 from noflite.models.auto.search.pi_curves import Curves, constant, curve_values
 from noflite.models.auto.search.pi_least_squares import Product, SumOfProducts, basis_on
 from noflite.models.auto.search.pi_search import improve
+from noflite.models.auto.search.weights import RowWeights
 from noflite.observed import Observed
 
 _COST_MULTIPLIERS = (30.0, 10.0, 3.0, 1.0)  # one for each stage
@@ -85,7 +86,8 @@ class PiMethod(Learner):
         Parameters
         ----------
         table : Observed
-            Its rows must be in random order, because only the first of a long table are used.
+            Its rows must be in random order, because only the first of a long table are used. Its sampling
+            weights, if any, weight every least-squares fit.
         options : Options
             The number of parameters may grow with the square root of its `effort`.
 
@@ -95,10 +97,11 @@ class PiMethod(Learner):
         """
         x = with_arm(table.x[:_FITTED_ROWS], table.t[:_FITTED_ROWS])
         y = table.y[:_FITTED_ROWS]
+        row_weights = RowWeights(table.weight).first(_FITTED_ROWS)
         max_parameters = min(round(_MAX_PARAMETERS * options.effort**0.5), len(y) // _MIN_ROWS_PER_PARAMETER)
-        models = _search(x[:_SEARCHED_ROWS], y[:_SEARCHED_ROWS], max_parameters)[-_MEMBERS:]
+        models = _search(x[:_SEARCHED_ROWS], y[:_SEARCHED_ROWS], row_weights.first(_SEARCHED_ROWS), max_parameters)
         if len(y) > _SEARCHED_ROWS:
-            models = _refit(models, x, y)
+            models = _refit(models, x, y, row_weights)
         sums = [[product.curves for product in model.products] for model in models]
         return cls(sums, widened_range(table.x, _BOX_MARGIN))
 
@@ -129,27 +132,27 @@ class PiMethod(Learner):
         return cls(sums, state["box"])
 
 
-def _search(x: Array, y: Array, max_parameters: int) -> list[SumOfProducts]:
-    """Run the stages, each from where the last one ended, and give the model after each."""
+def _search(x: Array, y: Array, row_weights: RowWeights, max_parameters: int) -> list[SumOfProducts]:
+    """Run the stages, each from where the last one ended, and give the models of those that are members."""
     candidates = Candidates(x)
     # Every curve needs a column, so the intercept is a flat curve of the arm.
     intercept = Product({candidates.arm_column: {constant(candidates.arm_column): 1.0}}, candidates.basis)
-    model = SumOfProducts([intercept], y).refitted()
+    model = SumOfProducts([intercept], y, row_weights).refitted()
     models = []
     for multiplier in _COST_MULTIPLIERS:
         candidates.start_stage(multiplier)
         model = improve(model, candidates, max_parameters)
         models.append(model)
-    return models
+    return models[-_MEMBERS:]
 
 
-def _refit(models: list[SumOfProducts], x: Array, y: Array) -> list[SumOfProducts]:
+def _refit(models: list[SumOfProducts], x: Array, y: Array, row_weights: RowWeights) -> list[SumOfProducts]:
     """Fit the models' weights to other rows, keeping their factors."""
     basis = basis_on(x)
     refitted = []
     for model in models:
         products = [Product(product.curves, basis) for product in model.products]
-        refitted.append(SumOfProducts(products, y).refitted())
+        refitted.append(SumOfProducts(products, y, row_weights).refitted())
     return refitted
 
 

@@ -6,6 +6,7 @@ its objective. Then read the modules here in this order.
 Both searches use:
 
 - `inputs`, the table that is searched;
+- `weights`, which makes their least squares weighted;
 - `factors`, the steps, hinges and powers that both models are made of;
 - `knots`, which gives the sums that score every candidate factor at once.
 

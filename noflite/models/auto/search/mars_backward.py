@@ -17,12 +17,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from noflite.arrays import Array
+from noflite.models.auto.search.weights import UNWEIGHTED, RowWeights
 
 _RIDGE = 1e-6  # keeps X'X invertible
 _DEGREES_OF_FREEDOM_PER_TERM = 3  # more than 1, because the term was chosen as well as fitted
 
 
-def backward_pass(values: Array, y: Array, costs: Array, thresholds: Sequence[float]) -> Array:
+def backward_pass(
+    values: Array, y: Array, costs: Array, thresholds: Sequence[float], weights: RowWeights = UNWEIGHTED
+) -> Array:
     """For each threshold in turn, remove the weakest term until all that are left gain at least that much.
 
     Parameters
@@ -33,14 +36,16 @@ def backward_pass(values: Array, y: Array, costs: Array, thresholds: Sequence[fl
     costs : ndarray of shape (terms,)
     thresholds : sequence of float
         In increasing order.
+    weights : RowWeights, optional
 
     Returns
     -------
     ndarray of shape (terms, thresholds)
         The least-squares coefficients, which are 0 for the terms that were removed.
     """
+    values = weights.scaled(values.T).T
     scales = np.sqrt((values**2).mean(axis=0))
-    regression = _Regression(values / scales, y)
+    regression = _Regression(values / scales, weights.scaled(y), len(y) / weights.design_effect)
     path = []
     for threshold in thresholds:
         while regression.kept.sum() > 1:
@@ -56,8 +61,9 @@ def backward_pass(values: Array, y: Array, costs: Array, thresholds: Sequence[fl
 class _Regression:
     """A least-squares fit from which terms can be removed."""
 
-    def __init__(self, values: Array, y: Array) -> None:
-        self.rows, terms = values.shape
+    def __init__(self, values: Array, y: Array, effective_rows: float) -> None:
+        self.rows = effective_rows
+        terms = values.shape[1]
         self.kept = np.ones(terms, bool)
         self.inverse_gram = np.linalg.inv(values.T @ values + _RIDGE * np.eye(terms))
         self.coefficients = self.inverse_gram @ (values.T @ y)

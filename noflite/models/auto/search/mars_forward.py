@@ -27,6 +27,7 @@ import numpy as np
 from noflite.arrays import Array
 from noflite.models.auto.search.factors import POWER, Factor, Term, arm_indicators, term_values
 from noflite.models.auto.search.knots import N_SHAPES, Bins, KnotGrid, collinearity_floor
+from noflite.models.auto.search.weights import UNWEIGHTED, RowWeights
 
 # Costs are in deviance. They allow for a choice being the best of many, which gains something even on pure noise.
 _KNOT_COST = 10.0
@@ -104,11 +105,13 @@ class ForwardPass:
     x : ndarray of shape (rows, columns)
         The features, and then the arm.
     y : ndarray of shape (rows,)
+    weights : RowWeights, optional
     """
 
-    def __init__(self, x: Array, y: Array) -> None:
+    def __init__(self, x: Array, y: Array, weights: RowWeights = UNWEIGHTED) -> None:
         rows, columns = x.shape
         self._x = x
+        self._weights = weights
         self._arm_column = columns - 1
         self._coarse_grid = KnotGrid([Bins.of(x, column, _COARSE_BINS) for column in range(columns)], rows)
         self._fine_grids: dict[int, KnotGrid] = {}
@@ -116,8 +119,8 @@ class ForwardPass:
 
         # The least-squares fit so far, which starts as the intercept alone.
         self._terms: list[Term] = [()]
-        self._orthonormal = np.full((1, rows), rows**-0.5)  # Q, of shape (terms, rows)
-        self._residual = y - y.mean()
+        self._orthonormal = weights.scaled(np.full((1, rows), rows**-0.5))  # Q, of shape (terms, rows)
+        self._residual = weights.scaled(y - np.average(y, weights=weights.weight))
 
         self._parents: list[Term] = []
         self._parent_values = np.empty((rows, _MAX_PARENTS))
@@ -152,7 +155,11 @@ class ForwardPass:
         return sum(factor.column != self._arm_column for factor in term)
 
     def _noise_variance(self) -> float:
-        return max(self._residual @ self._residual / (len(self._residual) - len(self._terms)), 1e-8)
+        degrees_of_freedom = (len(self._residual) - len(self._terms)) / self._weights.design_effect
+        return max(self._residual @ self._residual / degrees_of_freedom, 1e-8)
+
+    def _values(self, term: Term) -> Array:
+        return self._weights.scaled(term_values(self._x, [term])[:, 0])
 
     def _take_best_candidate(self) -> tuple[Term, int, float]:
         """Give the parent, column and gain of the best candidate on the coarse grid, and mark it as tried."""
@@ -173,14 +180,14 @@ class ForwardPass:
 
     def _score(self, parent: Term, grid: KnotGrid) -> _Candidates:
         """Score a parent times each factor of a grid, from scratch."""
-        values = term_values(self._x, [parent])
+        values = self._values(parent)
         # <parent * factor, u> = <factor, parent * u>, so one grid serves every parent.
-        inner_products = grid.inner_products(values * np.vstack([self._residual, self._orthonormal]).T)
+        inner_products = grid.inner_products((values * np.vstack([self._residual, self._orthonormal])).T)
         coordinates = inner_products[..., 1:]  # Q v
-        squared_norms = grid.squared_norms(values[:, 0] ** 2)
+        squared_norms = grid.squared_norms(values**2)
 
         costs = self._candidate_costs(parent, grid)
-        costs[grid.support_sizes((values[:, 0] != 0).astype(float)) < _MIN_SUPPORT] = np.inf
+        costs[grid.support_sizes((values != 0).astype(float)) < _MIN_SUPPORT] = np.inf
         return _Candidates(
             residual_inner_products=inner_products[..., 0],
             orthogonal_squared_norms=squared_norms - np.einsum("spt,spt->sp", coordinates, coordinates),
@@ -202,7 +209,7 @@ class ForwardPass:
         index = len(self._parents)
         if index < _MAX_PARENTS and parent not in self._parents:
             self._parents.append(parent)
-            self._parent_values[:, index] = term_values(self._x, [parent])[:, 0]
+            self._parent_values[:, index] = self._values(parent)
             self._candidates.store(index, self._score(parent, self._coarse_grid))
 
     def _add_term(self, term: Term) -> bool:
@@ -223,7 +230,7 @@ class ForwardPass:
 
     def _orthogonal_direction(self, term: Term) -> Array | None:
         """Give the unit vector q along the part of a term that is orthogonal to the current terms, if it has one."""
-        values = term_values(self._x, [term])[:, 0]
+        values = self._values(term)
         direction = values
         for _ in range(2):  # the second pass of Gram-Schmidt removes the rounding error of the first
             direction = direction - (self._orthonormal @ direction) @ self._orthonormal

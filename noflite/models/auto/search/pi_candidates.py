@@ -175,7 +175,7 @@ class Candidates:
     def _screen(self, parents: list[Parent], model: SumOfProducts) -> Array:
         """Guess the decrease in deviance, less its cost, of each feature's best factor. Gives (parents, features)."""
         grid = self._screening_grid
-        values = np.array([parent.values for parent in parents])
+        values = model.row_weights.scaled(np.array([parent.values for parent in parents]))
         squared_norms = np.einsum("pr,pr->p", values, values) + 1e-100
         slopes = values @ model.residual / squared_norms
         # The residual after regression on each parent, as large as `values`, is left unnamed so that it is freed early.

@@ -27,6 +27,7 @@ from scipy.linalg import solve_triangular
 from noflite.arrays import Array
 from noflite.models.auto.search.factors import Factor, term_values
 from noflite.models.auto.search.pi_curves import Curves, curve_values, is_exponential, scaled
+from noflite.models.auto.search.weights import UNWEIGHTED, RowWeights
 
 _CACHED_CURVES = 300
 _MAX_STEPS = 6
@@ -163,22 +164,31 @@ class SumOfProducts:
     products : list of Product
         In a search, the first is the intercept.
     y : ndarray of shape (rows,)
+    row_weights : RowWeights, optional
+        The residual and the Jacobian are scaled by them.
 
     Attributes
     ----------
     residual : ndarray of shape (rows,)
+    effective_rows : float
     noise_variance : float
-        The mean squared residual.
+        The RSS for each effective row.
     deviance : float
         Twice the negative log-likelihood of normal noise with that variance, up to a constant.
     """
 
-    def __init__(self, products: list[Product], y: Array) -> None:
+    def __init__(self, products: list[Product], y: Array, row_weights: RowWeights = UNWEIGHTED) -> None:
         self.products = products
         self.y = y
-        self.residual = y - sum([product.values for product in products])
-        self.noise_variance = float(self.residual @ self.residual) / len(y) + 1e-9
-        self.deviance = len(y) * np.log(self.noise_variance)
+        self.row_weights = row_weights
+        self.residual = row_weights.scaled(y - sum([product.values for product in products]))
+        self.effective_rows = len(y) / row_weights.design_effect
+        self.noise_variance = float(self.residual @ self.residual) / self.effective_rows + 1e-9
+        self.deviance = self.effective_rows * np.log(self.noise_variance)
+
+    def with_products(self, products: list[Product]) -> SumOfProducts:
+        """Give the model of other products, on the same rows."""
+        return SumOfProducts(products, self.y, self.row_weights)
 
     @cached_property
     def parameter_offsets(self) -> Array:
@@ -194,7 +204,8 @@ class SumOfProducts:
     @cached_property
     def linearisation(self) -> Linearisation:
         """The Jacobian and its Cholesky factor. A tiny ridge allows for derivatives that are collinear."""
-        jacobian = np.array([derivative for product in self.products for derivative in product.derivatives])
+        derivatives = [derivative for product in self.products for derivative in product.derivatives]
+        jacobian = self.row_weights.scaled(np.array(derivatives))
         gram = jacobian @ jacobian.T
         return Linearisation(jacobian, np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + 1e-100)))
 
@@ -212,7 +223,7 @@ class SumOfProducts:
             It has the same factors, and a deviance that is no higher.
         """
         model = self
-        rows = len(self.y)
+        rows = self.effective_rows
         for steps_taken in range(_MAX_STEPS):
             jacobian, cholesky = model.linearisation
             coordinates = solve_triangular(cholesky, jacobian @ model.residual, lower=True, check_finite=False)  # z
@@ -236,7 +247,7 @@ class SumOfProducts:
         steps = np.split(step, self.parameter_offsets[1:-1])
         for length in _STEP_LENGTHS:
             products = [product.stepped(length * own) for product, own in zip(self.products, steps, strict=True)]
-            trial = SumOfProducts(products, self.y)
+            trial = self.with_products(products)
             if trial.deviance < self.deviance:
                 return trial
         return None

@@ -41,6 +41,7 @@ from noflite.models.auto.search.pi_candidates import CandidateCurve, Candidates
 from noflite.models.auto.search.pi_costs import Costs
 from noflite.models.auto.search.pi_curves import constant, exponential, is_exponential
 from noflite.models.auto.search.pi_least_squares import SumOfProducts
+from noflite.models.auto.search.weights import RowWeights
 
 # A new factor times its parent must be nonzero on one row in this many, but that number is kept within these limits.
 _ROWS_PER_SUPPORTING_ROW = 100
@@ -86,7 +87,7 @@ def score_changes(
     cholesky = model.linearisation.cholesky
     inverse_cholesky = solve_triangular(cholesky, np.eye(len(cholesky)), lower=True, check_finite=False)
     vectors = _residual_and_tangent_basis(model, inverse_cholesky)
-    all_additions = _additions(candidate_curves, candidates, vectors)
+    all_additions = _additions(candidate_curves, candidates, vectors, model.row_weights)
     for candidate, additions in zip(candidate_curves, all_additions, strict=True):
         removals = _removals(model, inverse_cholesky, candidate)
         yield _best_changes(candidate, additions, removals, model.noise_variance)
@@ -160,11 +161,13 @@ def _residual_and_tangent_basis(model: SumOfProducts, inverse_cholesky: Array) -
     return vectors
 
 
-def _additions(candidate_curves: list[CandidateCurve], candidates: Candidates, vectors: Array) -> Iterator[_Additions]:
+def _additions(
+    candidate_curves: list[CandidateCurve], candidates: Candidates, vectors: Array, row_weights: RowWeights
+) -> Iterator[_Additions]:
     """Compute the sums for all candidate curves on one grid, and then hand out each curve's part."""
     rows = len(vectors)
     ones = np.ones(rows)
-    parents = np.array([candidate.parent.values for candidate in candidate_curves])
+    parents = row_weights.scaled(np.array([candidate.parent.values for candidate in candidate_curves]))
     parent_norms = np.sqrt(np.einsum("cr,cr->c", parents, parents)) + 1e-100
     parents /= parent_norms[:, None]
 

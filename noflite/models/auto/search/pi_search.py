@@ -114,7 +114,7 @@ class _Round:
         if move.product_index is not None:
             del products[self.unreplaced.index(move.product_index)]
         products += [Product(curves, self.candidates.basis) for curves in move.products]
-        return SumOfProducts(products, self.model.y)
+        return self.model.with_products(products)
 
     def _required_improvement(self, move: Move) -> float:
         """Give how far a move must lower the objective to be kept.
