@@ -6,8 +6,10 @@ from scipy import integrate, special, stats
 from noflite.distributions import (
     EmpiricalDistribution,
     Exponential,
+    Linked,
     Normal,
     SplineDistribution,
+    UncertainEffect,
     difference,
     paired,
     truncate,
@@ -15,6 +17,7 @@ from noflite.distributions import (
 )
 from noflite.distributions.difference import Difference
 from noflite.distributions.packing import pack, unpack
+from noflite.distributions.posterior import NormalPosterior
 from noflite.distributions.spline import FIRST_NORMAL_SCORES
 from noflite.errors import InputError, Unsupported
 
@@ -59,6 +62,8 @@ def cases():
         "normal": (normal(1, 2), stats.norm(1, 2), 1e-9),
         "exponential": (exponential, stats.expon(1, 0.7), 1e-9),
         "truncated": (truncate(normal(1, 2), 0.01), stats.truncnorm(cut, -cut, 1, 2), 1e-6),
+        "logistic": (Linked(normal(0.25, 0.5), "logistic", 100.0), stats.johnsonsb(-0.5, 2, scale=100), 1e-6),
+        "softplus": (Linked(normal(-25, 0.5), "softplus", np.exp(25)), stats.lognorm(0.5), 1e-6),
         "spline t": (traced(stats.t(5)), stats.t(5), 3e-3),
         "spline skewed": (traced(stats.gumbel_r(2, 3)), stats.gumbel_r(2, 3), 3e-3),
         "exponential - normal": (difference(exponential, normal(2, 0.5)), stats.exponnorm(1.4, -1, 0.5), 1e-4),
@@ -202,3 +207,51 @@ def test_a_masked_array_that_hides_nothing_is_accepted(method):
 def test_a_masked_utility_counts_as_nan():
     distribution = EmpiricalDistribution(np.array([[-1.0, 4.0], [1.0, 9.0]]))
     assert_allclose(distribution.expected_utility(np.ma.sqrt), [np.nan, 2])
+
+
+def uncertain(treated, control, rho, variance):
+    mean = treated.mean() - control.mean()
+    return UncertainEffect(treated, control, rho, mean, np.full(len(mean), variance), treated=treated, control=control)
+
+
+@pytest.mark.parametrize("variance", [0.01, 1.0, 400.0])
+@pytest.mark.parametrize("rho", [-1, 0, 0.7, 1])
+def test_rho_couples_the_noise_and_leaves_the_error(rho, variance):
+    truth = stats.norm(1, np.sqrt(5 - 4 * rho + variance))
+    points = truth.ppf(LEVELS)
+    for treated in (normal(1, 2), traced(stats.norm(1, 2))):
+        effect = unpack(pack(uncertain(treated, normal(0, 1), rho, variance)))
+        assert_allclose(effect.cdf(points), LEVELS, atol=2e-4)
+        assert_allclose(effect.log_prob(points), truth.logpdf(points), atol=5e-3)
+        assert_allclose(effect.quantile([0, *LEVELS, 1])[0], [-np.inf, *points, np.inf], atol=2e-3 * truth.std())
+        assert_allclose(effect.std(), truth.std(), rtol=1e-3)
+        assert stats.kstest(effect.sample(4000, 0)[0], truth.cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("variance", [0.0, 0.04, 4.0])
+def test_an_error_adds_to_skewed_noise(variance):
+    effect = uncertain(Exponential(np.array([1.0]), np.array([0.7])), normal(2, 0.5), 0, variance)
+    sd = np.sqrt(0.25 + variance)
+    truth = stats.exponnorm(0.7 / sd, -1, sd)
+    assert_allclose(effect.cdf(truth.ppf(LEVELS)), LEVELS, atol=1e-3)
+    assert_allclose(effect.log_prob(truth.ppf(LEVELS)), truth.logpdf(truth.ppf(LEVELS)), atol=0.02)
+    cut = with_truncation(effect, 0.05)
+    assert variance < cut.std() ** 2 < effect.std() ** 2
+    assert_allclose(with_truncation(cut, 0).cdf(0.3), effect.cdf(0.3))
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(1, 1e-9), (0.3, 0.1), (0.5, 1), (-2, 1), (5, 30)])
+def test_the_bounds_are_averaged_over_the_error(mean, sd):
+    error = stats.norm(mean, sd).ppf((np.arange(4000) + 0.5) / 4000)
+    expected = (2 * special.ndtr(error / 2) - 1).clip(0).mean(), (2 * special.ndtr(error / 2)).clip(0, 1).mean()
+    found = uncertain(normal(mean, 1), normal(0, 1), 0, sd**2).prob_positive_bounds()
+    assert_allclose(np.ravel(found), expected, atol=3e-3)
+
+
+def test_a_posteriors_error_survives_rho_and_reaches_the_bounds():
+    # The two means share a large error, and their difference has an SD of 1.
+    covariances = np.array([[[50.5, 50], [50, 50.5]]])
+    effect = NormalPosterior(np.array([[0.0, 0.5]]), covariances, np.full(2, 1e-8)).effect(1.0)
+    assert_allclose(effect.std(), 1)
+    assert_allclose(effect.prob_positive_bounds(), np.full((2, 1), special.ndtr(0.5)), atol=1e-3)
+    assert_allclose(effect.treated.std(), np.sqrt(50.5))

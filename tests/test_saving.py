@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 from scipy import sparse
 
 from noflite import AutoNoflite, INFs, Noflite, load
+from noflite.distributions import difference
 from noflite.errors import InputError, Unsupported
 from noflite.io import saving, schema
 
@@ -35,18 +36,41 @@ def test_a_saved_model_predicts_the_same(model, wide, make_table):
     table = make_table(80)
     x = pd.DataFrame({"size": table.x[:, 0], "kind": np.where(table.x[:, 1] > 0, "a", None)})
     x, y = (sparse.random_array((80, 250), density=0.1, rng=0).tocsr(), table.y > 1) if wide else (x, table.y)
-    model.fit(x, table.y if isinstance(model, INFs) else y, treatment=table.t).save("model")
+    model.fit(x, y if isinstance(model, AutoNoflite | Constant) else table.y, treatment=table.t).save("model")
     assert load("model").assignment_ is None
     assert_allclose(load("model").quantile_effect([0.1, 0.6]), model.quantile_effect([0.1, 0.6]))
     pd.testing.assert_frame_equal(load("model").summary(x[:9]), model.summary(x[:9]))
 
 
+def coupled_as_released(model, x):
+    """Up to format 4, the effect's distribution was the difference of the two predictive ones."""
+    return difference(model.outcome_distribution(x, 1), model.outcome_distribution(x, 0))
+
+
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.model")), ids=lambda path: path.stem)
 def test_every_released_format_still_opens(path):
-    found, expected = load(path).summary(pd.read_csv(SAVED / "people.csv")), pd.read_csv(path.with_suffix(".csv"))
+    model, people, expected = load(path), pd.read_csv(SAVED / "people.csv"), pd.read_csv(path.with_suffix(".csv"))
+    found = model.summary(people)
     if "quantile_effect" in expected:
-        found["quantile_effect"] = load(path).quantile_effect(np.linspace(0.2, 0.8, len(found)))
-    assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+        found["quantile_effect"] = model.quantile_effect(np.linspace(0.2, 0.8, len(found)))
+    if "binary" in path.stem:  # the widening and the flow moved these means, which the next test holds
+        expected = expected[["q05", "q50", "outside_overlap"]]
+    elif re.fullmatch("format[1-4]_auto", path.stem):  # the error in the mean is now added after the coupling
+        assert_allclose(found["sd"], expected["sd"], rtol=0.05)
+        effect = coupled_as_released(model, people)
+        found["sd"] = effect.std()
+        found[["q05", "q50", "q95"]] = effect.quantile([0.05, 0.5, 0.95])
+        found[["p_positive", "p_positive_low", "p_positive_high"]] = np.transpose(effect.prob_positive_and_bounds())
+    assert_allclose(found[expected.columns], expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["format1_auto_binary", "format2_auto_binary"])
+def test_an_old_binary_model_gives_the_means_that_it_estimated(name):
+    """The expected ones are what format 4's code gave for these models with normal noise and no widening."""
+    model, people = load(SAVED / f"{name}.model"), pd.read_csv(SAVED / "people.csv")
+    expected = np.array(json.loads((SAVED / "estimated_means.json").read_text())[name])
+    assert_allclose([model.outcome_distribution(people, arm).mean() for arm in (0, 1)], expected, atol=1e-4)
+    assert_allclose(model.summary(people)["mean"], expected[1] - expected[0], atol=1e-4)
 
 
 def test_the_current_format_is_among_them():

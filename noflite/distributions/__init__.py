@@ -4,8 +4,10 @@
 
 - `Normal`, `Exponential` and `NormalMixture` are in closed form.
 - `SplineDistribution` tabulates any smooth distribution, such as that of a normalizing flow.
+- `Linked` is positive or bounded.
 - `Discrete` has finitely many values.
 - `EmpiricalDistribution` is made of draws.
+- `UncertainEffect` and `UncertainDiscreteEffect` are those of an effect whose mean has an error of its own.
 
 These functions make new distributions:
 
@@ -20,12 +22,15 @@ normal. Every `Continuous` distribution is computed through it.
 from noflite.distributions.analytic import Exponential, Normal
 from noflite.distributions.base import Distribution
 from noflite.distributions.continuous import Continuous
-from noflite.distributions.difference import difference, with_truncation
+from noflite.distributions.difference import difference
 from noflite.distributions.discrete import Discrete
+from noflite.distributions.effect_truncation import with_truncation
 from noflite.distributions.empirical import EmpiricalDistribution, paired
+from noflite.distributions.linked import Linked
 from noflite.distributions.mixtures import NormalMixture, average
 from noflite.distributions.spline import SplineDistribution
 from noflite.distributions.truncated import truncate
+from noflite.distributions.uncertain import UncertainDiscreteEffect, UncertainEffect
 
 __all__ = [
     "Continuous",
@@ -33,9 +38,12 @@ __all__ = [
     "Distribution",
     "EmpiricalDistribution",
     "Exponential",
+    "Linked",
     "Normal",
     "NormalMixture",
     "SplineDistribution",
+    "UncertainDiscreteEffect",
+    "UncertainEffect",
     "average",
     "difference",
     "paired",

@@ -117,6 +117,10 @@ class Distribution(ABC):
         """Give P(X < value), which differs from the CDF only at a point mass."""
         return self._cdf(values)
 
+    def _bounds(self, treated: Distribution, control: Distribution) -> tuple[Array, Array]:
+        """Bound P(effect > 0), given this effect's `treated` and `control`."""
+        return _makarov_bounds(treated, control)
+
     @cached_property
     def _moments(self) -> Moments:
         return self._find_moments()
@@ -378,7 +382,8 @@ class Distribution(ABC):
 
             sup [F0(y) - F1(y)]  <=  P(Y1 > Y0)  <=  1 - sup [F1(y) - P(Y0 < y)]
 
-        The suprema are taken over 128 quantiles of each arm instead of all y, which can only widen the bounds.
+        The suprema are taken over 128 quantiles of each arm instead of all y, which can only widen the bounds. If
+        the model estimates the error in its mean effect, these are the bounds' expectations over that error.
 
         Examples
         --------
@@ -417,7 +422,7 @@ class Distribution(ABC):
             raise Unsupported(
                 "Bounds need the distributions of both outcomes, which only the distribution of an effect has."
             )
-        low, high = _makarov_bounds(self.treated, self.control)
+        low, high = self._bounds(self.treated, self.control)
         probability = self.prob_positive()
         # This coupling exists, so the bounds must hold its probability, whatever the error of the quadrature.
         return probability, np.minimum(low, probability), np.maximum(high, probability)

@@ -81,8 +81,7 @@ class Continuous(Distribution):
         return draws
 
     def _atoms(self) -> Iterator[tuple[Array, Array]]:
-        probabilities = np.exp(normal_log_density(_ATOM_NORMAL_SCORES))
-        probabilities /= probabilities.sum()
+        probabilities = normal_weights(_ATOM_NORMAL_SCORES)
         for part in blocks(len(probabilities), len(self)):
             yield self._at_normal_scores(_ATOM_NORMAL_SCORES[part]), probabilities[part]
 
@@ -98,6 +97,12 @@ class Continuous(Distribution):
 def normal_log_density(z: Array) -> Array:
     """Give the log of the standard normal density, -z² / 2 - log(2π) / 2, element by element."""
     return -0.5 * z * z - 0.5 * np.log(2 * np.pi)
+
+
+def normal_weights(grid: Array) -> Array:
+    """Give the weights, which sum to 1, of the trapezoid rule for a standard normal on an even grid."""
+    weights = np.exp(normal_log_density(grid))
+    return weights / weights.sum()
 
 
 def gauss_legendre(knots: Array, pieces: int = 1) -> tuple[Array, Array]:

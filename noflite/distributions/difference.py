@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,25 +19,18 @@ from noflite.distributions.continuous import (
     gauss_legendre,
     normal_log_density,
 )
-from noflite.distributions.discrete import Discrete, discrete_difference
+from noflite.distributions.copula import MONOTONE_RHO, check_rho, normal_difference_variance
+from noflite.distributions.discrete import Discrete, mixed_difference
 from noflite.distributions.empirical import EmpiricalDistribution
 from noflite.distributions.roots import invert
 from noflite.distributions.spline import SplineDistribution
-from noflite.distributions.truncated import truncate
-from noflite.errors import InputError, Unsupported
+from noflite.errors import Unsupported
 
-_MONOTONE_RHO = 0.9999  # beyond it, one outcome is taken to be a monotone function of the other
 _MONOTONE_LEVELS = (np.arange(2000) + 0.5) / 2000
 _SPLINE_NORMAL_SCORES = np.array([-5.5, -4.0, -3.0, -1.5, 0.0, 1.5, 3.0, 4.0, 5.5])
 _QUANTILE_TOLERANCE = 1e-3  # in normal scores
 _KNOT_SPACING = 0.7  # about the normal scores between an arm's central knots
 _NEARLY_INFINITE = 1e6  # a normal score whose square can be subtracted from another's
-
-
-def check_rho(rho: float) -> None:
-    """Raise an `InputError` unless `rho` is a correlation, from -1 to 1."""
-    if not -1 <= rho <= 1:
-        raise InputError(f"rho must lie between -1 and 1, not {rho}.")
 
 
 def difference(treated: Distribution, control: Distribution, rho: float = 0.0) -> Distribution:
@@ -67,17 +60,16 @@ def difference(treated: Distribution, control: Distribution, rho: float = 0.0) -
     """
     check_rho(rho)
     if isinstance(treated, Discrete) and isinstance(control, Discrete):
-        return discrete_difference(treated, control, rho)
+        return replace(mixed_difference([(1.0, treated, control)], rho), treated=treated, control=control)
     if not (isinstance(treated, Continuous) and isinstance(control, Continuous)):
         raise Unsupported(
             "Only two continuous or two discrete distributions can be coupled. Pair samples with `paired`."
         )
     if isinstance(treated, Normal) and isinstance(control, Normal):
-        # The variance is s1² + s0² - 2 rho s1 s0, in a form that rounding can't make negative.
-        scale = np.sqrt((treated.scale - control.scale) ** 2 + 2 * (1 - rho) * treated.scale * control.scale)
+        scale = np.sqrt(normal_difference_variance(treated.scale, control.scale, rho))
         if scale.all():
             return Normal(treated.loc - control.loc, scale, treated=treated, control=control)
-    if abs(rho) > _MONOTONE_RHO:
+    if abs(rho) > MONOTONE_RHO:
         return _monotone_difference(treated, control, rho)
     return Difference(rho, treated=treated, control=control)
 
@@ -89,36 +81,6 @@ def _monotone_difference(treated: Continuous, control: Continuous, rho: float) -
     # The levels miss the far tails, so a shift restores the exact mean.
     effects += (treated.mean() - control.mean() - effects.mean(axis=1))[:, None]
     return EmpiricalDistribution(effects, treated=treated, control=control)
-
-
-def with_truncation(effect: Distribution, tail: float) -> Distribution:
-    """Give the distribution of an effect after both outcomes have lost their tails, in place of any earlier cut.
-
-    Parameters
-    ----------
-    effect : Distribution
-        The distribution of an effect whose outcomes have densities.
-    tail : float
-        The probability cut from each tail of each outcome: at least 0, which undoes a cut, and below 0.5.
-
-    Returns
-    -------
-    Distribution
-        The difference of the truncated outcomes, taken as independent. If `tail` is 0 and they had no cut, `effect`.
-
-    Examples
-    --------
-    >>> outcome = Normal(loc=np.zeros(1), scale=np.ones(1))
-    >>> with_truncation(difference(outcome, outcome), 0.05).quantile([0, 1]).round(2)
-    array([[-3.29,  3.29]])
-    """
-    if not (isinstance(effect.treated, Continuous) and isinstance(effect.control, Continuous)):
-        raise Unsupported("Only outcomes with a density can be truncated.")
-    treated = truncate(effect.treated, tail)
-    control = truncate(effect.control, tail)
-    if treated is effect.treated and control is effect.control:
-        return effect
-    return difference(treated, control)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -191,7 +153,7 @@ class Difference(Continuous):
         targets = np.where(finite, normal_scores, 0)
         # The search starts from the answer for normal outcomes.
         sd1, sd0 = self.treated.std()[:, None], self.control.std()[:, None]
-        sd = np.sqrt(sd1**2 + sd0**2 - 2 * self.rho * sd1 * sd0)
+        sd = np.sqrt(normal_difference_variance(sd1, sd0, self.rho))
         start = self.mean()[:, None] + sd * targets
         values = invert(self._normal_scores_and_log_slopes, targets, start, sd, _QUANTILE_TOLERANCE)
         if finite.all():

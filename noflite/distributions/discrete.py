@@ -1,22 +1,25 @@
 """Distributions on finitely many values: binary outcomes, ratings, counts, and amounts with a point mass."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri, owens_t
+from scipy.special import ndtr, ndtri
 
 from noflite.arrays import Array
 from noflite.distributions.base import SHARED, Distribution, Moments, blocks, search_rows, weighted_moments
+from noflite.distributions.continuous import normal_weights
+from noflite.distributions.copula import MONOTONE_RHO
 from noflite.errors import Unsupported
 
 _MOST_EFFECTS = 1025  # more distinct effects than this are binned
 _RELATIVE_ROUNDING = 1e-12
 _POSITION_DECIMALS = 6  # an effect that is this near a point of the grid belongs wholly to it
 _BLOCK_FACTOR = 8  # tables of joint probabilities are large, so their blocks are this many times the usual size
-_COPULA_LIMIT = 9  # the normal score beyond which a probability counts as 0 or 1
-_NEARLY_ZERO = 1e-12
+_FACTOR_LIMIT = 7.0  # how far the integral over the outcomes' common factor reaches
+_FACTOR_STEP = 0.7  # that integral's step, in widths of its integrand
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +84,7 @@ class Discrete(Distribution):
         return weighted_moments(self.support[None], self._masses())
 
 
-def discrete_difference(treated: Discrete, control: Discrete, rho: float) -> Discrete:
+def mixed_difference(cases: Sequence[tuple[float, Discrete, Discrete]], rho: float) -> Discrete:
     """Give the distribution of Y1 - Y0 for discrete outcomes, by summing over all pairs of their values.
 
     It is exact unless there are too many distinct effects. Each effect's probability is then shared between its two
@@ -89,15 +92,17 @@ def discrete_difference(treated: Discrete, control: Discrete, rho: float) -> Dis
 
     Parameters
     ----------
-    treated, control : Discrete
-        The distributions of Y1 and Y0 in the same rows.
+    cases : sequence of (float, Discrete, Discrete)
+        The components of a mixture, of which there may be just one. Each has its probability, and the distributions of
+        Y1 and Y0 in the same rows. An outcome has the same support in all of them.
     rho : float
-        The correlation of the Gaussian copula between them.
+        The correlation of the Gaussian copula between Y1 and Y0, within each component.
 
     Returns
     -------
     Discrete
     """
+    _, treated, control = cases[0]
     effects = np.subtract.outer(treated.support, control.support).ravel()
     grid = _distinct(effects)
     too_many = len(grid) > _MOST_EFFECTS
@@ -107,11 +112,18 @@ def discrete_difference(treated: Discrete, control: Discrete, rho: float) -> Dis
 
     cumulative = np.empty((len(treated), len(grid)))
     for rows in blocks(len(treated), len(effects) // _BLOCK_FACTOR):
-        joint = _joint_masses(treated[rows], control[rows], rho)
+        some = [(weight, first[rows], second[rows]) for weight, first, second in cases]
+        joint = _monotone_masses(some, rho) if abs(rho) > MONOTONE_RHO else _joint_masses(some, rho)
         cumulative[rows] = np.cumsum(to_grid @ joint.reshape(len(joint), -1).T, axis=0).T
     cumulative /= cumulative[:, -1:].copy()
     binned = too_many or treated.binned or control.binned
-    return Discrete(grid, cumulative, binned, treated=treated, control=control)
+    return Discrete(grid, cumulative, binned)
+
+
+def discrete_bounds(treated: Discrete, control: Discrete) -> Array:
+    """Give Makarov's bounds on P(Y1 > Y0), of shape (rows, 2), for outcomes that have the same support."""
+    gaps = control.cumulative - treated.cumulative
+    return np.column_stack([gaps.max(axis=1, initial=0), 1 - (control._masses() - gaps).max(axis=1, initial=0)])
 
 
 def _rounding_error(values: Array) -> float:
@@ -144,32 +156,38 @@ def _linear_binning(values: Array, grid: Array) -> sparse.csr_array:
     return sparse.csr_array((shares, (np.r_[lower, upper], columns)), (len(grid), len(values)))
 
 
-def _joint_masses(treated: Discrete, control: Discrete, rho: float) -> Array:
-    """Give the probability of each pair of outcomes, of shape (rows, treated values, control values)."""
-    if not rho:
-        return treated._masses()[:, :, None] * control._masses()[:, None, :]
-    joint_cdf = _gaussian_copula(treated.cumulative[:, :, None], control.cumulative[:, None, :], rho)
-    return np.maximum(np.diff(np.diff(joint_cdf, axis=1, prepend=0), axis=2, prepend=0), 0)
+def _joint_masses(cases: Sequence[tuple[float, Discrete, Discrete]], rho: float) -> Array:
+    """Give the probability of each pair of outcomes, of shape (rows, treated values, control values).
 
-
-def _gaussian_copula(first: Array, second: Array, rho: float) -> Array:
-    """Give P(U <= first, V <= second) for uniform U and V whose normal scores have the correlation `rho`.
-
-    With h and k the normal scores of the two levels, s = sqrt(1 - rho²) and T Owen's function, Owen (1956) gives::
-
-        (Φ(h) + Φ(k) - [h k < 0]) / 2 - T(h, (k - rho h) / (h s)) - T(k, (h - rho k) / (k s))
+    Normal scores with the correlation rho are independent given a common factor W, on which they load by sqrt(|rho|)
+    with the sign of rho between them. So the joint distribution is an integral over W of products.
     """
-    if rho == 1:
-        return np.minimum(first, second)
-    if rho == -1:
-        return np.maximum(first + second - 1, 0)
-    h, k = _nonzero_normal_scores(first), _nonzero_normal_scores(second)
-    s = np.sqrt(1 - rho**2)
-    owen_terms = owens_t(h, (k - rho * h) / (h * s)) + owens_t(k, (h - rho * k) / (k * s))
-    return (ndtr(h) + ndtr(k) - (h * k < 0)) / 2 - owen_terms
+    loading, sd = math.sqrt(abs(rho)), math.sqrt(1 - abs(rho))
+    factors = np.linspace(-_FACTOR_LIMIT, _FACTOR_LIMIT, math.ceil(2 * _FACTOR_LIMIT / (_FACTOR_STEP * sd)))
+    factor_weights = normal_weights(factors)[:, None] if rho else 1.0
+
+    def given_factors(outcome: Discrete, sign: float) -> Array:
+        if not rho:
+            return outcome._masses()[:, None]
+        normal_scores = ndtri(np.minimum(outcome.cumulative, 1))  # a sum of masses can round to just above 1
+        return np.diff(ndtr((normal_scores[:, None] - sign * loading * factors[:, None]) / sd), prepend=0)
+
+    treated = np.hstack([weight * factor_weights * given_factors(first, 1) for weight, first, _ in cases])
+    control = np.hstack([given_factors(second, np.sign(rho)) for _, _, second in cases])
+    return np.maximum(treated.transpose(0, 2, 1) @ control, 0)
 
 
-def _nonzero_normal_scores(levels: Array) -> Array:
-    """Give normal scores that are finite and not 0, as Owen's formula divides by them."""
-    normal_scores = ndtri(np.minimum(levels, 1))  # a sum of masses can round to just above 1
-    return np.where(levels == 0.5, _NEARLY_ZERO, normal_scores.clip(-_COPULA_LIMIT, _COPULA_LIMIT))
+def _monotone_masses(cases: Sequence[tuple[float, Discrete, Discrete]], rho: float) -> Array:
+    """Give what `_joint_masses` does, for outcomes whose ranks are the same or reversed."""
+    _, treated, control = cases[0]
+    joint = np.zeros((len(treated), len(treated.support), len(control.support)))
+    rows = np.arange(len(treated))[:, None]
+    for weight, treated, control in cases:
+        # The steps of both CDFs cut the treated outcome's ranks into stretches, each with one pair of values.
+        steps1, steps0 = treated.cumulative[:, :-1], control.cumulative[:, :-1]
+        edges = np.sort(np.hstack([steps1, steps0 if rho > 0 else 1 - steps0])).clip(0, 1)
+        lengths = np.diff(edges, prepend=0, append=1)
+        middles = lengths.cumsum(axis=1) - lengths / 2
+        pairs = search_rows(steps1, middles), search_rows(steps0, middles if rho > 0 else 1 - middles)
+        np.add.at(joint, (rows, *pairs), weight * lengths)
+    return joint

@@ -12,9 +12,11 @@ from noflite.distributions.base import Distribution
 from noflite.distributions.difference import Difference
 from noflite.distributions.discrete import Discrete
 from noflite.distributions.empirical import EmpiricalDistribution
+from noflite.distributions.linked import Linked
 from noflite.distributions.mixtures import NormalMixture
 from noflite.distributions.spline import SplineDistribution
 from noflite.distributions.truncated import Truncated
+from noflite.distributions.uncertain import UncertainDiscreteEffect, UncertainEffect
 from noflite.errors import Unsupported
 
 _KINDS: dict[str, type[Distribution]] = {
@@ -24,10 +26,13 @@ _KINDS: dict[str, type[Distribution]] = {
         Discrete,
         EmpiricalDistribution,
         Exponential,
+        Linked,
         Normal,
         NormalMixture,
         SplineDistribution,
         Truncated,
+        UncertainDiscreteEffect,
+        UncertainEffect,
     )
 }
 

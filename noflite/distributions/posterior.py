@@ -8,10 +8,9 @@ import numpy as np
 
 from noflite.arrays import Array
 from noflite.distributions.analytic import Normal
-from noflite.distributions.difference import check_rho
+from noflite.distributions.uncertain import UncertainEffect
 
 _CONTRAST = (-1, 1)  # treated minus control
-_LEAST_VARIANCE = 1e-12  # of an effect, as a share of the noise's
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,11 @@ class NormalPosterior:
         scales = np.sqrt(np.maximum(self.covariances.diagonal(axis1=1, axis2=2), 0) + self.noise)
         return Normal(self.means[:, 0], scales[:, 0]), Normal(self.means[:, 1], scales[:, 1])
 
-    def effect(self, rho: float) -> Normal:
+    def effect(self, rho: float) -> UncertainEffect:
         """Give the posterior predictive distribution of the effect.
 
         With C a row's covariance and v the noise, its variance is C00 + C11 - 2 C01 + v0 + v1 - 2 rho sqrt(v0 v1). So
-        uncertainty that the two means share cancels.
+        uncertainty that the two means share cancels, and `rho` cancels none.
 
         Parameters
         ----------
@@ -54,11 +53,11 @@ class NormalPosterior:
 
         Returns
         -------
-        Normal
+        UncertainEffect
+            It is normal.
         """
-        check_rho(rho)
         control, treated = self.outcomes()
-        epistemic = np.einsum("a,nab,b->n", _CONTRAST, self.covariances, _CONTRAST)
-        variance = epistemic + self.noise.sum() - 2 * rho * np.prod(np.sqrt(self.noise))
-        scale = np.sqrt(np.maximum(variance, _LEAST_VARIANCE * self.noise.sum()))
-        return Normal(treated.loc - control.loc, scale, treated=treated, control=control)
+        exact = [Normal(self.means[:, arm], np.full(len(control), np.sqrt(self.noise[arm]))) for arm in (0, 1)]
+        epistemic = np.maximum(np.einsum("a,nab,b->n", _CONTRAST, self.covariances, _CONTRAST), 0)
+        mean = treated.loc - control.loc
+        return UncertainEffect(exact[1], exact[0], rho, mean, epistemic, treated=treated, control=control)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.distributions.base import blocks, search_rows
+from noflite.distributions.base import Moments, blocks, search_rows
 from noflite.distributions.continuous import Continuous, normal_log_density
 from noflite.distributions.rational_quadratic import position_of, rise
 from noflite.distributions.roots import Increasing
@@ -123,7 +123,12 @@ class SplineDistribution(Continuous):
         """Give the distribution of shift + scale * X. Each is a number or of shape (rows,), and `scale` is above 0."""
         shift = np.reshape(shift, (-1, 1))
         scale = np.reshape(scale, (-1, 1))
-        return SplineDistribution(shift + scale * self.values, self.scores, self.slopes / scale)
+        rescaled = SplineDistribution(shift + scale * self.values, self.scores, self.slopes / scale)
+        if "_moments" in vars(self):  # they are integrals, so they are carried over and not found again
+            mean, variance, third = self._moments
+            factor = scale[:, 0]
+            vars(rescaled)["_moments"] = Moments(shift[:, 0] + factor * mean, factor**2 * variance, factor**3 * third)
+        return rescaled
 
     def __len__(self) -> int:
         return len(self.values)

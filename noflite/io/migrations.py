@@ -11,10 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from noflite.io.schema import Node
 
-FORMAT = 4
+FORMAT = 5
 
 Migration = Callable[[Node], Node]
 
@@ -61,6 +62,22 @@ def _from_format_3(node: Node) -> Node:
     if node.tag in _RESHAPED:
         return _RESHAPED[node.tag](node.state)
     return Node(_RETAGGED[node.tag], node.state)
+
+
+def _from_format_4(node: Node) -> Node:
+    """Format 5 solves for the ordered probit's centres, where format 4 had a table of them."""
+    if node.tag == "likelihood.ordered_probit":
+        return _ordered_probit(node.state)
+    return node
+
+
+def _ordered_probit(old: dict[str, Any]) -> Node:
+    """Recover the shift, the scale and the limits from the ends of the table, whose means were standardised."""
+    exceeds_cut = ndtr((old["centres"][[0, -1], None] - old["cuts"]) / old["spread"])
+    limits = old["support"][0] + exceeds_cut @ np.diff(old["support"])
+    scale = float(np.ptp(limits) / np.ptp(old["means"]))
+    changes = {"shift": float(limits[0] - scale * old["means"][0]), "scale": scale, "mean_limits": limits}
+    return Node("likelihood.ordered_probit", old | changes)
 
 
 def _model(node: Node) -> Node:
@@ -141,7 +158,7 @@ def _ensemble(old: dict[str, Any]) -> Node:
     return Node("ensemble", state)
 
 
-_MIGRATIONS: dict[int, Migration] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}
+_MIGRATIONS: dict[int, Migration] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3, 4: _from_format_4}
 _MODELS = {"AutoNoflite": "noflite_auto", "Noflite": "noflite", "INFs": "infs", "Constant": "constant"}
 _SHAPES = {1: "index", 4: "narrow", 16: "wide"}
 _RESHAPED = {

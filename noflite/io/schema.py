@@ -107,8 +107,11 @@ PARTS = {
         "models.auto.epistemic:EpistemicVariance", "residual_variances propensity rows box parameters drift"
     ),
     "likelihood.additive": Part("models.auto.likelihoods:Additive", "shift scale arm_scales"),
+    "likelihood.transformed": Part(
+        "models.auto.likelihoods:Transformed", "shift scale link unit mean_limits arm_scales widest"
+    ),
     "likelihood.ordered_probit": Part(
-        "models.auto.likelihoods:OrderedProbit", "support tops cuts spread means centres"
+        "models.auto.ordered_probit:OrderedProbit", "shift scale support tops cuts spread mean_limits"
     ),
     "noise": Part("models.auto.noise:Noise", "network weights box"),
 }

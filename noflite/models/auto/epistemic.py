@@ -8,7 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from noflite.arrays import Array
+from noflite.models.auto.means import Means
+from noflite.models.auto.weighting import arm_variances, effective_rows
 from noflite.nuisance.propensity import LogisticPropensity
+from noflite.observed import Observed
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class EpistemicVariance:
         s² for each arm, from out-of-fold residuals.
     propensity : LogisticPropensity
         It only has to count an arm's nearby rows roughly, so it is the quickest of the propensity models.
-    rows : int
-        The number of training rows.
+    rows : float
+        The effective number of training rows, given their weights and clusters.
     box : ndarray of shape (2, features)
         Each feature's training range.
     parameters : float
@@ -39,16 +42,25 @@ class EpistemicVariance:
 
     residual_variances: Array
     propensity: LogisticPropensity
-    rows: int
+    rows: float
     box: Array
     parameters: float = 10.0
     drift: float = 2.0
 
     @classmethod
-    def fit(cls, features: Array, t: Array, residuals: Array) -> EpistemicVariance:
-        """Learn it from the training rows' features, arms and out-of-fold residuals."""
+    def fit(cls, features: Array, table: Observed, residuals: Array) -> EpistemicVariance:
+        """Learn it from the training rows' features and out-of-fold residuals. The table's outcome isn't read."""
         box = np.array([features.min(axis=0), features.max(axis=0)])
-        return cls(arm_variances(t, residuals), LogisticPropensity.fit(features, t), len(t), box)
+        propensity = LogisticPropensity.fit(features, table.t)
+        return cls(arm_variances(table, residuals), propensity, effective_rows(table, residuals), box)
+
+    def means(self, arms: Array, features: Array, disagreement: Array) -> Means:
+        """Attach their errors to both arms' means, of shape (rows, 2). The other parameters are those of `widening`.
+
+        The two errors are taken to be independent, so the effect's variance is the sum of the arms'.
+        """
+        widening = self.widening(features, disagreement)
+        return Means(arms, widening, (widening**2 - 1) @ self.residual_variances)
 
     def widening(self, features: Array, disagreement: Array) -> Array:
         """Give the factor by which each arm's noise is widened: the root of 1 plus the epistemic share.
@@ -68,9 +80,3 @@ class EpistemicVariance:
         distances = np.abs(features - features.clip(*self.box)) / np.maximum(np.ptp(self.box, axis=0), 1)
         variance = disagreement + (self.drift * distances.max(axis=1, keepdims=True)) ** 2
         return np.sqrt(1 + variance / self.residual_variances + self.parameters / (nearby_rows + 1))
-
-
-def arm_variances(t: Array, residuals: Array) -> Array:
-    """Give each arm's mean squared residual, as if it also had two rows of the pooled one."""
-    squares = residuals**2
-    return (np.bincount(t, squares) + 2 * squares.mean()) / (np.bincount(t) + 2) + 1e-12

@@ -11,15 +11,19 @@ from noflite.arrays import Array, Matrix
 from noflite.data.features import Features
 from noflite.data.splitting import split
 from noflite.distributions import Distribution
+from noflite.errors import Unsupported
 from noflite.estimator import Estimator
 from noflite.models.auto.ensemble import ROWS_AT_ONCE, fit_ensemble
 from noflite.models.auto.epistemic import EpistemicVariance
 from noflite.models.auto.learners import LEARNERS
 from noflite.models.auto.learners.base import Options
-from noflite.models.auto.likelihoods import fit_likelihood, outcome_distributions
+from noflite.models.auto.likelihoods import NoiseDistribution
+from noflite.models.auto.means import Means
 from noflite.models.auto.noise import fit_noise
 from noflite.models.auto.out_of_fold import OutOfFold, stack_out_of_fold
 from noflite.models.auto.stacking import Stacking
+from noflite.models.auto.support import fit_likelihood
+from noflite.models.auto.weighting import own_arm
 from noflite.observed import Observed
 from noflite.rules import N_JOBS, RATE, Rule
 from noflite.training.trainer import resolve_device
@@ -36,7 +40,8 @@ def ingredients() -> list[str]:
 class AutoNoflite(Estimator):
     """The distribution of each row's treatment effect, with nothing to tune.
 
-    It takes continuous, binary, ordinal, count and often-zero outcomes, and is fitted in four stages:
+    It takes continuous, positive, bounded, binary, ordinal, count and often-zero outcomes, and its distributions stay
+    on the outcome's support. It is fitted in four stages:
 
     1. An ensemble of networks and sparse regressions is cross-fitted in five folds, for each arm's mean.
     2. Stacking weights its members by their out-of-fold errors.
@@ -141,8 +146,10 @@ class AutoNoflite(Estimator):
         self.curves_ = options.curves
         order = np.random.default_rng(self.seed_).permutation(len(table))
         table = table[order]
+        shift = float(np.average(table.y, weights=table.weight))
+        scale = float(np.sqrt(np.average((table.y - shift) ** 2, weights=table.weight)))
         # Rounded, so that the outcome's units can't break the searches' ties through their last digits.
-        y = ((table.y - table.y.mean()) / table.y.std()).astype(np.float32).astype(float)
+        y = ((table.y - shift) / scale).astype(np.float32).astype(float)
         standardised = replace(table, y=y)
         self.features_ = Features.fit(table.x, self.seed_)
         features = self.features_(table.x)
@@ -152,31 +159,47 @@ class AutoNoflite(Estimator):
         self.stacking_ = Stacking.fit(out_of_fold, standardised)
 
         # The noise is learned from the residuals that the weights were chosen to minimise.
-        means, disagreement = self.stacking_.mean_and_variance(out_of_fold)
-        factual = np.arange(len(table)), table.t.astype(int)
+        arms, disagreement = self.stacking_.mean_and_variance(out_of_fold)
         self.epistemic_ = None
         if "widening" not in self.without:
-            self.epistemic_ = EpistemicVariance.fit(features, table.t, y - means[factual])
-        widening = self._widening(features, disagreement)
-        self.likelihood_ = fit_likelihood(table.y, table.t, means[factual], widening[factual])
-        residual_bounds = self.likelihood_.bounds(table.y, table.t, means[factual], widening[factual])
-        self.noise_, noise_parameters = fit_noise(np.hstack([features, means]), table, residual_bounds, options)
+            self.epistemic_ = EpistemicVariance.fit(features, table, y - own_arm(arms, table))
+        means = self._with_errors(arms, features, disagreement)
+        self.likelihood_ = fit_likelihood(table, means, shift, scale)
+        residual_bounds = self.likelihood_.bounds(table, means)
+        self.noise_, noise_parameters = fit_noise(np.hstack([features, arms]), table, residual_bounds, options)
 
-        means, disagreement = stack_out_of_fold(out_of_fold, standardised, folds)
-        widening = self._widening(features, disagreement)
+        arms, disagreement = stack_out_of_fold(out_of_fold, standardised, folds)
+        means = self._with_errors(arms, features, disagreement)
         back = np.argsort(order)
-        self.held_out_ = OutOfFold(means[back], widening[back], noise_parameters[back], self.noise_, self.likelihood_)
+        self.held_out_ = OutOfFold(means[back], noise_parameters[back], self.noise_, self.likelihood_)
 
     def _outcomes(self, x: Matrix) -> tuple[Distribution, Distribution]:
+        return self.likelihood_.outcomes(*self._noises_and_means(x))
+
+    def _effect(self, x: Matrix, rho: float | None) -> Distribution:
+        return self.likelihood_.effect(*self._noises_and_means(x), rho or 0.0)
+
+    def _mean_effect(self, x: Matrix) -> Array:
+        return self.likelihood_.mean_effect(self._means(self.features_(x), x))
+
+    def _effect_interval(self, x: Matrix, level: float) -> tuple[Array, Array]:
+        if self.epistemic_ is None:
+            raise Unsupported('This model was fitted without "widening", so it lacks the error of its means.')
+        return self.likelihood_.effect_interval(self._means(self.features_(x), x), level)
+
+    def _noises_and_means(self, x: Matrix) -> tuple[list[NoiseDistribution], Means]:
         features = self.features_(x)
-        means, disagreement = np.empty((2, len(features), 2))
+        means = self._means(features, x)
+        return self.noise_.distributions(self.noise_.parameters(np.hstack([features, means.arms]))), means
+
+    def _means(self, features: Array, x: Matrix) -> Means:
+        arms, disagreement = np.empty((2, len(features), 2))
         for start in range(0, len(features), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            means[rows], disagreement[rows] = self.stacking_.predict(self.ensemble_.predict(features[rows], x[rows]))
-        noises = self.noise_.distributions(self.noise_.parameters(np.hstack([features, means])))
-        return outcome_distributions(self.likelihood_, noises, means, self._widening(features, disagreement))
+            arms[rows], disagreement[rows] = self.stacking_.predict(self.ensemble_.predict(features[rows], x[rows]))
+        return self._with_errors(arms, features, disagreement)
 
-    def _widening(self, features: Array, disagreement: Array) -> Array:
+    def _with_errors(self, arms: Array, features: Array, disagreement: Array) -> Means:
         if self.epistemic_ is None:
-            return np.ones_like(disagreement)
-        return self.epistemic_.widening(features, disagreement)
+            return Means(arms, np.ones_like(arms), np.zeros(len(arms)))
+        return self.epistemic_.means(arms, features, disagreement)

@@ -1,296 +1,293 @@
 """Likelihoods: how an outcome follows from its predicted mean and from noise.
 
-AutoNoflite first predicts each row's *mean*, on the scale of the standardised outcome, and its *widening*, a factor of
-at least 1 that allows for the error in that mean. It then learns the distribution of a *noise* e. A likelihood joins
-the three. `Additive` suits a continuous outcome, and `OrderedProbit` one with point masses, such as a count, a rating
-or a cost that is often 0.
+AutoNoflite first predicts each row's `Means`. It then learns the distribution of a *noise* e. A likelihood joins the
+two, in such a way that the outcome stays on its support and has the predicted mean, whatever distribution e has.
 
 Each works in both directions. For fitting the noise, ``bounds`` gives the interval that e must have been in to produce
-an observed outcome. For predicting, ``distribution`` turns the distribution of e into that of the outcome.
+an observed outcome. For predicting, ``outcomes`` and ``effect`` turn the distribution of e into theirs.
+
+This module has the interface and the likelihoods with a density. `OrderedProbit` is for outcomes with point masses.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from noflite.arrays import Array
-from noflite.distributions import Discrete, Distribution, Normal, SplineDistribution
-from noflite.models.auto.epistemic import arm_variances
+from noflite.distributions import Continuous, Distribution, Linked, Normal, SplineDistribution, UncertainEffect
+from noflite.distributions.linked import LINKS, centres_for_means
+from noflite.models.auto.means import Means
+from noflite.models.auto.weighting import arm_variances, own_arm, weights_of
+from noflite.observed import Observed
 
-# Whole numbers are taken as discrete if they have at most this many values, with this many rows for each on average.
-_MAX_LEVELS = 256
-_MIN_ROWS_PER_LEVEL = 3
-# Any outcome is taken as discrete if one value has this share of the rows, and this many.
-_POINT_MASS_SHARE = 0.05
-_POINT_MASS_ROWS = 5
+NoiseDistribution = Normal | SplineDistribution
 
-_BINS = 100  # for an outcome with too many values to give each a level
-_EMPTY_LEVEL_COUNT = 0.5  # keeps a level that no row has possible
-_MIN_LATENT_VARIANCE = 0.02
-_OUTERMOST_CUT = 8.0  # stands for infinity, on the scale of a standard normal
-_TABULATED_CENTRES = 400
-_CENTRE_MARGIN = 3  # how far beyond the cuts the centres are tabulated
-_TRUSTED_SHARE = 0.97  # of the way from the outcome's average to either end of its support
+WIDEST_LATENT = 1.5
+"""The widening stops at this many SDs of all rows' latent variable. With its mean fixed, a distribution that is
+stretched further only piles up at the ends of its support, and its intervals shrink."""
+
+_LEAST_MARGIN = 0.03  # of the way from an end of the support to the outcome's average
+_MOST_MARGIN = 0.25
+_MARGIN_PRIOR_ROWS = 5
+_SCALE_ROUNDS = 3
+_NEAREST_TO_AN_END = 1e-9  # an outcome is taken to be this far inside the support, in the link's units
 
 
 @dataclass(frozen=True)
-class Additive:
-    """A continuous outcome, which is its mean plus scaled noise.
+class Likelihood(ABC):
+    """The interface of the likelihoods.
+
+    Attributes
+    ----------
+    shift, scale : float
+        They undo the standardisation: the outcome is shift + scale * the standardised outcome.
+    """
+
+    shift: float
+    scale: float
+
+    @property
+    @abstractmethod
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest possible outcome, which may be infinite."""
+
+    @abstractmethod
+    def project(self, means: Array) -> Array:
+        """Give standardised means, of any shape, in the outcome's units and strictly inside its support."""
+
+    @abstractmethod
+    def bounds(self, table: Observed, means: Means) -> Array:
+        """Give the interval of noise that produces each observed outcome.
+
+        Parameters
+        ----------
+        table : Observed
+            With the outcome in its own units.
+        means : Means
+            Of the same rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper bound. They are equal if the outcome has a density.
+        """
+
+    @abstractmethod
+    def _distribution(self, noise: NoiseDistribution, arm: int, mean: Array, widening: Array) -> Distribution:
+        """Give the outcome's distribution in one arm, with this projected mean."""
+
+    @abstractmethod
+    def effect(self, noises: Sequence[NoiseDistribution], means: Means, rho: float) -> Distribution:
+        """Give the distribution of the effect, in which `rho` couples the unwidened noises alone.
+
+        Parameters
+        ----------
+        noises : sequence of Normal or SplineDistribution
+            The distribution of e in each arm, the control arm first.
+        means : Means
+        rho : float
+            From -1 to 1.
+
+        Returns
+        -------
+        Distribution
+            Its mean is `mean_effect`, and its ``control`` and ``treated`` are the `outcomes`.
+        """
+
+    def outcomes(self, noises: Sequence[NoiseDistribution], means: Means) -> tuple[Distribution, Distribution]:
+        """Give the predictive distributions of the control and the treated outcome. The parameters are `effect`'s."""
+        projected = self.project(means.arms)
+        control, treated = (
+            self._distribution(noises[arm], arm, projected[:, arm], means.widening[:, arm]) for arm in (0, 1)
+        )
+        return control, treated
+
+    def mean_effect(self, means: Means) -> Array:
+        """Give each row's mean effect in the outcome's units, of shape (rows,), without building a distribution."""
+        control, treated = self.project(means.arms).T
+        return treated - control
+
+    def effect_interval(self, means: Means, level: float) -> tuple[Array, Array]:
+        """Give the ends of each mean effect's normal interval at this level, within what the support allows."""
+        effect = self.mean_effect(means)
+        margin = ndtri((1 + level) / 2) * self.scale * np.sqrt(means.effect_variance)
+        low, high = self.ends
+        return np.maximum(effect - margin, low - high), np.minimum(effect + margin, high - low)
+
+
+@dataclass(frozen=True)
+class ContinuousLikelihood(Likelihood):
+    """A likelihood with a density, under which the error in the mean effect is added to the effect."""
+
+    @abstractmethod
+    def _distribution(self, noise: NoiseDistribution, arm: int, mean: Array, widening: Array) -> Continuous: ...
+
+    def effect(self, noises: Sequence[NoiseDistribution], means: Means, rho: float) -> UncertainEffect:
+        """Give the distribution of the effect, as `Likelihood.effect` describes."""
+        control, treated = self.outcomes(noises, means)
+        projected, unwidened = self.project(means.arms), np.ones(len(means))
+        exact = [self._distribution(noises[arm], arm, projected[:, arm], unwidened) for arm in (0, 1)]
+        mean, variance = self.mean_effect(means), self.scale**2 * means.effect_variance
+        return UncertainEffect(exact[1], exact[0], rho, mean, variance, treated=treated, control=control)
+
+
+@dataclass(frozen=True)
+class Additive(ContinuousLikelihood):
+    """An outcome on the whole line, which is its mean plus scaled noise.
 
     For a row in arm t,
 
         y = shift + scale * (mean + arm_scales[t] * widening * (e - E[e])).
 
-    The noise is centred, so that the outcome's expectation is the predicted mean whatever distribution e has.
-
     Attributes
     ----------
-    shift, scale : float
-        The training outcomes' mean and standard deviation, which undo the standardisation.
     arm_scales : ndarray of shape (2,)
         The root mean square of each arm's standardised residuals, after division by the widening.
     """
 
-    shift: float
-    scale: float
     arm_scales: Array
 
     @classmethod
-    def fit(cls, y: Array, t: Array, mean: Array, widening: Array) -> Additive:
+    def fit(cls, table: Observed, means: Means, shift: float, scale: float) -> Additive:
         """Estimate the scales. The parameters are those of `fit_likelihood`."""
-        residuals = ((y - y.mean()) / y.std() - mean) / widening
-        return cls(float(y.mean()), float(y.std()), np.sqrt(arm_variances(t, residuals)))
+        residuals = cls(shift, scale, np.ones(2)).bounds(table, means)[:, 0]
+        return cls(shift, scale, np.sqrt(arm_variances(table, residuals)))
 
-    def bounds(self, y: Array, t: Array, mean: Array, widening: Array) -> Array:
-        """Give the noise of each observed outcome, which is its scaled residual.
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Minus and plus infinity."""
+        return -np.inf, np.inf
 
-        Parameters
-        ----------
-        y, t, mean, widening : ndarray of shape (rows,)
-            Each row's outcome and arm, and its mean and widening in that arm.
+    def project(self, means: Array) -> Array:
+        """Give standardised means in the outcome's units."""
+        return self.shift + self.scale * means
 
-        Returns
-        -------
-        ndarray of shape (rows, 2)
-            The lower and the upper bound, which are equal.
-        """
-        noise = ((y - self.shift) / self.scale - mean) / (self.arm_scales[t.astype(int)] * widening)
+    def bounds(self, table: Observed, means: Means) -> Array:
+        """Give each outcome's scaled residual twice, as `Likelihood.bounds` describes."""
+        residuals = (table.y - self.shift) / self.scale - own_arm(means.arms, table)
+        noise = residuals / own_arm(self.arm_scales * means.widening, table)
         return np.column_stack([noise, noise])
 
-    def distribution(self, noise: Normal | SplineDistribution, arm: int, mean: Array, widening: Array) -> Distribution:
-        """Give the outcome's distribution in one arm, by shifting and scaling that of the noise.
+    def log_slopes(self, table: Observed, means: Means) -> Array:
+        """Give log(de / dy) at each outcome, which turns the noise's log-density into the outcome's."""
+        return -np.log(self.scale * own_arm(self.arm_scales * means.widening, table))
 
-        Parameters
-        ----------
-        noise : Normal or SplineDistribution
-            The distribution of e in that arm.
-        arm : {0, 1}
-        mean, widening : ndarray of shape (rows,)
-
-        Returns
-        -------
-        Distribution
-        """
+    def _distribution(self, noise: NoiseDistribution, arm: int, mean: Array, widening: Array) -> Continuous:
         noise_scale = self.scale * self.arm_scales[arm] * widening
-        return noise.rescaled(self.shift + self.scale * mean - noise_scale * noise.mean(), noise_scale)
+        return noise.rescaled(mean - noise_scale * noise.mean(), noise_scale)
 
 
 @dataclass(frozen=True)
-class OrderedProbit:
-    """An outcome with ordered *levels*, which tell between which two cuts a latent variable fell.
+class Transformed(ContinuousLikelihood):
+    """A positive or a bounded outcome, whose noise is additive on the scale of a link.
 
-    The latent variable is
+    For a row in arm t, with g the inverse link,
 
-        z = centre(mean) + spread * widening * e,
+        y = unit * g(centre + arm_scales[t] * widening * e).
 
-    and the outcome is ``support[k]`` if ``cuts[k - 1] < z <= cuts[k]``. So, if F is the distribution function of e,
-
-        P(y <= support[k]) = F((cuts[k] - centre(mean)) / (spread * widening)).
-
-    With a standard normal e this is the ordered probit model (McKelvey and Zavoina, 1975), but here F is learned. The
-    other parts are set directly, so that over all rows z is about standard normal:
-
-    - ``cuts[k]`` is the standard normal quantile of the share of the outcomes that have level k or less.
-    - ``spread²`` is the share of the variance of the outcomes' normal scores that the means don't explain.
-    - ``centre(mean)`` is the centre at which standard normal noise gives the outcome that mean.
+    Each row's centre is solved for, so that the expectation of y is the projected mean.
 
     Attributes
     ----------
-    support : ndarray of shape (levels,)
-        The value of each level. If a level is a bin of several values, it is their mean.
-    tops : ndarray of shape (levels,)
-        The greatest outcome that belongs to each level.
-    cuts : ndarray of shape (levels - 1,)
-    spread : float
-    means, centres : ndarray of shape (points,)
-        A table of the function centre(mean), which is interpolated, and constant beyond its ends.
+    link : {"softplus", "logistic"}
+    unit : float
+        As in `Linked`.
+    mean_limits : ndarray of shape (2,)
+        What the means are clipped to, in the outcome's units.
+    arm_scales : ndarray of shape (2,)
+        The root mean square of each arm's latent residuals, after division by the widening.
+    widest : float
+        The widening takes no latent scale beyond this.
     """
 
-    support: Array
-    tops: Array
-    cuts: Array
-    spread: float
-    means: Array
-    centres: Array
+    link: str
+    unit: float
+    mean_limits: Array
+    arm_scales: Array
+    widest: float
 
     @classmethod
-    def fit(cls, y: Array, mean: Array) -> OrderedProbit:
-        """Set the levels, cuts, spread and centres. The parameters are those of `fit_likelihood`."""
-        tops = _level_tops(y)
-        levels = np.searchsorted(tops, y)
-        counts = np.bincount(levels, minlength=len(tops))
-        # Averaging the distances below the top keeps a level of one value at exactly that value.
-        support = tops - np.bincount(levels, tops[levels] - y, len(tops)) / np.maximum(counts, 1)
+    def fit(cls, table: Observed, means: Means, shift: float, scale: float, link: str, unit: float) -> Transformed:
+        """Estimate the scales under this `link` and `unit`. The other parameters are those of `fit_likelihood`."""
+        limits = mean_limits(table, shift + scale * own_arm(means.arms, table), (0, unit * LINKS[link].top))
+        latent_sd = _latent(table.y, link, unit).std()
+        fitted = cls(shift, scale, link, unit, limits, np.full(2, latent_sd / 2), WIDEST_LATENT * latent_sd)
+        for _ in range(_SCALE_ROUNDS):  # the centres depend on the scales, and the scales on the centres
+            noise = fitted.bounds(table, means)[:, 0]
+            noise -= np.average(noise, weights=weights_of(table))
+            fitted = replace(fitted, arm_scales=fitted.arm_scales * np.sqrt(arm_variances(table, noise)))
+        return fitted
 
-        padded_counts = np.maximum(counts, _EMPTY_LEVEL_COUNT)
-        shares = padded_counts / padded_counts.sum()
-        cumulative_shares = np.cumsum(shares)
-        cuts = ndtri(cumulative_shares[:-1])
+    @property
+    def ends(self) -> tuple[float, float]:
+        """0, and `unit` or infinity."""
+        return 0.0, self.unit * LINKS[self.link].top
 
-        normal_scores = ndtri(cumulative_shares - shares / 2)[levels]
-        explained_share = np.corrcoef(normal_scores, mean)[0, 1] ** 2 if np.ptp(mean) > 1e-9 else 0
-        spread = float(np.sqrt(max(1 - explained_share, _MIN_LATENT_VARIANCE)))
+    def project(self, means: Array) -> Array:
+        """Give standardised means in the outcome's units, clipped to `mean_limits`."""
+        return (self.shift + self.scale * means).clip(*self.mean_limits)
 
-        means, centres = _tabulate_centres(y, support, cuts, spread)
-        return cls(support, tops, cuts, spread, means, centres)
+    def bounds(self, table: Observed, means: Means) -> Array:
+        """Give each outcome's scaled latent residual twice, about the centre that normal noise would have."""
+        scales = own_arm(self._latent_scales(self.arm_scales, means.widening), table)
+        mean = self.project(own_arm(means.arms, table))
+        centres = centres_for_means(Normal(np.zeros(len(table)), scales), self.link, mean / self.unit)
+        noise = (_latent(table.y, self.link, self.unit) - centres) / scales
+        return np.column_stack([noise, noise])
 
-    def bounds(self, y: Array, t: Array, mean: Array, widening: Array) -> Array:
-        """Give the interval of noise that produces each observed outcome's level.
+    def log_slopes(self, table: Observed, means: Means) -> Array:
+        """Give log(de / dy) at each outcome, which turns the noise's log-density into the outcome's."""
+        link = LINKS[self.link]
+        scales = own_arm(self._latent_scales(self.arm_scales, means.widening), table)
+        return -np.log(self.unit * scales * link.slope(link.from_latent(_latent(table.y, self.link, self.unit))))
 
-        Parameters
-        ----------
-        y, t, mean, widening : ndarray of shape (rows,)
-            Each row's outcome and arm, and its mean and widening in that arm. Both arms share the cuts and the spread,
-            so `t` isn't used.
+    def _latent_scales(self, arm_scales: Array, widening: Array) -> Array:
+        return np.minimum(arm_scales * widening, np.maximum(arm_scales, self.widest))
 
-        Returns
-        -------
-        ndarray of shape (rows, 2)
-            The lower and the upper bound.
-        """
-        levels = np.searchsorted(self.tops, y)
-        edges = np.r_[-_OUTERMOST_CUT, self.cuts, _OUTERMOST_CUT]
-        return self._noise_at(np.column_stack([edges[levels], edges[levels + 1]]), mean, widening)
-
-    def distribution(self, noise: Normal | SplineDistribution, arm: int, mean: Array, widening: Array) -> Distribution:
-        """Give the outcome's distribution in one arm, from the probability that the noise stays below each cut.
-
-        Parameters
-        ----------
-        noise : Normal or SplineDistribution
-            The distribution of e in that arm.
-        arm : {0, 1}
-            It isn't used.
-        mean, widening : ndarray of shape (rows,)
-
-        Returns
-        -------
-        Discrete
-        """
-        below_cuts = noise.cdf(self._noise_at(self.cuts, mean, widening))
-        cumulative = np.column_stack([below_cuts, np.ones(len(mean))])
-        cumulative = np.maximum.accumulate(cumulative, axis=1)  # so that rounding can't give a negative probability
-        is_binned = bool((self.support != self.tops).any())
-        return Discrete(self.support, cumulative, is_binned)
-
-    def _noise_at(self, latent: Array, mean: Array, widening: Array) -> Array:
-        """Solve for e, given values of z with shape (values,) or (rows, values)."""
-        centre = np.interp(mean, self.means, self.centres)
-        return (latent - centre[:, None]) / (self.spread * widening[:, None])
+    def _distribution(self, noise: NoiseDistribution, arm: int, mean: Array, widening: Array) -> Linked:
+        scales = self._latent_scales(self.arm_scales[arm], widening)
+        centres = centres_for_means(noise.rescaled(0.0, scales), self.link, mean / self.unit)
+        return Linked(noise.rescaled(centres, scales), self.link, self.unit)
 
 
-Likelihood = Additive | OrderedProbit
+def mean_limits(table: Observed, means: Array, ends: tuple[float, float]) -> Array:
+    """Choose how near to each end of the support a mean may be.
 
-
-def fit_likelihood(y: Array, t: Array, mean: Array, widening: Array) -> Likelihood:
-    """Choose the likelihood that suits the outcome, and fit it.
+    A least-squares mean can lie near or past an end, which would make that end certain. The rows whose means do so are
+    given their own average outcome, kept between 3% and 25% of the way from that end to the average of all rows.
 
     Parameters
     ----------
-    y : ndarray of shape (rows,)
-        The outcomes, in their own units.
-    t : ndarray of shape (rows,)
-        The arms.
-    mean, widening : ndarray of shape (rows,)
-        Each row's out-of-fold mean, standardised, and its widening, both in its own arm.
+    table : Observed
+    means : ndarray of shape (rows,)
+        Each row's out-of-fold mean in its own arm, in the outcome's units.
+    ends : tuple of float
+        The least and the greatest possible outcome.
 
     Returns
     -------
-    Additive or OrderedProbit
-        The ordered probit is for whole numbers that repeat, and for any outcome of which one value has a twentieth of
-        the rows.
+    ndarray of shape (2,)
     """
-    values, counts = np.unique(y, return_counts=True)
-    has_few_whole_values = _are_whole(values) and len(values) <= min(_MAX_LEVELS, len(y) / _MIN_ROWS_PER_LEVEL)
-    has_point_mass = counts.max() >= max(_POINT_MASS_ROWS, _POINT_MASS_SHARE * len(y))
-    if has_few_whole_values or has_point_mass:
-        return OrderedProbit.fit(y, mean)
-    return Additive.fit(y, t, mean, widening)
+    weights = weights_of(table)
+    average = np.average(table.y, weights=weights)
+    limits = np.array(ends, dtype=float)
+    for side in np.flatnonzero(np.isfinite(limits)):
+        end = ends[side]
+        is_near = (means - end) / (average - end) < _LEAST_MARGIN
+        total = weights[is_near] @ (table.y[is_near] - end) / (average - end) + _MARGIN_PRIOR_ROWS * _LEAST_MARGIN
+        margin = total / (weights[is_near].sum() + _MARGIN_PRIOR_ROWS)
+        limits[side] = end + np.clip(margin, _LEAST_MARGIN, _MOST_MARGIN) * (average - end)
+    return limits
 
 
-def outcome_distributions(
-    likelihood: Likelihood, noises: Sequence[Normal | SplineDistribution], means: Array, widening: Array
-) -> tuple[Distribution, Distribution]:
-    """Give the outcome's distribution in each arm.
-
-    Parameters
-    ----------
-    likelihood : Additive or OrderedProbit
-    noises : sequence of Normal or SplineDistribution
-        The distribution of the noise in each arm, the control arm first.
-    means, widening : ndarray of shape (rows, 2)
-
-    Returns
-    -------
-    control, treated : Distribution
-    """
-    control, treated = (likelihood.distribution(noises[arm], arm, means[:, arm], widening[:, arm]) for arm in (0, 1))
-    return control, treated
-
-
-def _are_whole(values: Array) -> bool:
-    return bool((values == values.round()).all())
-
-
-def _level_tops(y: Array) -> Array:
-    """Divide the outcomes into levels, and give the greatest value of each."""
-    values, counts = np.unique(y, return_counts=True)
-    are_whole = _are_whole(values)
-    # Whole numbers that fill most of their range look like counts, so those missing in between get levels too.
-    fills_its_range = np.ptp(values) < min(_MAX_LEVELS, 2 * len(values)) and (np.diff(values) == 1).any()
-    if are_whole and fills_its_range:
-        return np.arange(values[0], values[-1] + 1)
-    if len(values) <= (_MAX_LEVELS if are_whole else _BINS):
-        return values
-    return _binned_tops(y, values, counts)
-
-
-def _binned_tops(y: Array, values: Array, counts: Array) -> Array:
-    """Give a level to each value that would fill a bin alone, and cut the other outcomes at their quantiles."""
-    frequent = np.flatnonzero(counts >= max(2, len(y) / _BINS))
-    # A level also ends just below each frequent value, so that this value shares its own with no other.
-    just_below = np.maximum(frequent - 1, 0)
-    others = y[~np.isin(y, values[frequent])]
-    probabilities = (1 - np.cos(np.linspace(0, np.pi, _BINS))) / 2  # closer together in the tails
-    quantiles = np.quantile(others, probabilities, method="higher") if len(others) else ()
-    return np.unique(np.r_[quantiles, values[frequent], values[just_below]])
-
-
-def _tabulate_centres(y: Array, support: Array, cuts: Array, spread: float) -> tuple[Array, Array]:
-    """Give the standardised means that a range of centres produce under standard normal noise, and those centres.
-
-    The outcome rises by one gap of its support at each cut that z exceeds, so
-
-        E[y] = support[0] + the sum over k of P(z > cuts[k]) * (support[k + 1] - support[k]).
-    """
-    centres = np.linspace(cuts[0] - _CENTRE_MARGIN, cuts[-1] + _CENTRE_MARGIN, _TABULATED_CENTRES)
-    exceeds_cut = ndtr((centres[:, None] - cuts) / spread)
-    means = (support[0] + exceeds_cut @ np.diff(support) - y.mean()) / y.std()
-    # A least-squares mean can lie near or past an end of the support, which would make that end certain.
-    lowest, highest = (support[[0, -1]] - y.mean()) / y.std()
-    is_trusted = (means > _TRUSTED_SHARE * lowest) & (means < _TRUSTED_SHARE * highest)
-    return means[is_trusted], centres[is_trusted]
+def _latent(y: Array, link: str, unit: float) -> Array:
+    """Apply a link. An outcome at an end of the support counts as the nearest one inside it."""
+    top = LINKS[link].top
+    inside = y[(y > 0) & (y < unit * top)] / unit
+    low, high = max(inside.min(), _NEAREST_TO_AN_END), min(inside.max(), top - _NEAREST_TO_AN_END)
+    return LINKS[link].to_latent((y / unit).clip(low, high))

@@ -15,6 +15,7 @@ from noflite.data.splitting import split
 from noflite.distributions import Normal, SplineDistribution
 from noflite.errors import Diverged
 from noflite.models.auto.learners.base import Options
+from noflite.models.auto.weighting import effective_rows, own_arm, weights_of
 from noflite.models.noflite.flows import Flow, Sigmoidal
 from noflite.models.noflite.network import NofliteNetwork
 from noflite.models.noflite.priors import NormalPrior
@@ -28,6 +29,9 @@ from noflite.training.stack import Weights
 from noflite.training.trainer import complete_groups, train
 
 _FOLDS = 3
+_STEPS = 200
+_BATCH_SIZE = 512
+_LEARNING_RATE = 0.06
 _SPARSITIES = (1000.0, 6.0, 2.0)  # the first leaves no column, so that distribution is the same for every row
 _CHARGE = 4.0  # the held-out log-likelihood that a flow, or a dependence on the row, must add
 
@@ -48,7 +52,7 @@ class NoiseNetwork(NofliteNetwork):
     def of(cls, columns: int, flow_layers: int, censored: bool) -> NoiseNetwork:
         """Make one with this many inputs and sigmoidal flow layers."""
         return cls(
-            batch_size=512,
+            batch_size=_BATCH_SIZE,
             columns=columns,
             per_arm=True,
             hidden=6,
@@ -70,10 +74,12 @@ class NoiseNetwork(NofliteNetwork):
         return [[Update(self.loss, {"net": optimizer}, {"rows": Draw("rows", (2, self.arm_batch))})]]
 
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        """Give each member's mean negative log-likelihood, plus the penalty that removes useless inputs."""
+        """Give each member's weighted mean negative log-likelihood, plus the penalty that removes useless inputs."""
         outputs = self._outputs(weights, self._balancer(weights, covariates(batch)))
         fit = self.log_likelihood(column(batch, "low"), column(batch, "high"), *outputs)
-        return column_penalty(weights[self._balancer.weight_name(0)], batch) - row_mean(batch, fit)
+        return column_penalty(weights[self._balancer.weight_name(0)], batch) - row_mean(
+            batch, column(batch, "weight") * fit
+        )
 
     def log_likelihood(self, low: Tensor, high: Tensor, mean: Tensor, log_scale: Tensor, raw: Tensor) -> Tensor:
         """Give each residual's log-density at `low`, or if it is censored, log(F(high) - F(low)).
@@ -116,19 +122,22 @@ class Noise:
         """Give each arm's distribution of the noise, from what `parameters` gave."""
         if self.network is None:
             return [Normal(np.zeros(len(parameters)), np.ones(len(parameters)))] * 2
-        return [self.network.distribution(parameters[:, arm]) for arm in (0, 1)]
+        # Tracing a flow is slow, and often all rows have the same one.
+        distinct, inverse = np.unique(parameters, axis=0, return_inverse=True)
+        return [self.network.distribution(distinct[:, arm])[inverse.ravel()] for arm in (0, 1)]
 
 
 def fit_noise(inputs: Array, table: Observed, bounds: Array, options: Options) -> tuple[Noise, Array]:
     """Cross-fit noise networks with and without a flow and a dependence on the row, and choose one.
 
-    The winner has the highest held-out log-likelihood, less a charge for each of those two additions.
+    The winner has the highest held-out log-likelihood, less a charge for each of those two additions. Weights and
+    clusters reduce the number of rows that this evidence counts as.
 
     Parameters
     ----------
     inputs : ndarray of shape (rows, inputs)
     table : Observed
-        The same rows, in random order. Only their arms and clusters are read.
+        The same rows, in random order. If their outcome has two values, its mean says all, and nothing is fitted.
     bounds : ndarray of shape (rows, 2)
         The interval that holds each row's residual, or that residual twice.
     options : Options
@@ -150,47 +159,61 @@ def fit_noise(inputs: Array, table: Observed, bounds: Array, options: Options) -
     rows = replace(table, x=inputs.astype(np.float32), y=bounds)[order]
     censored = bool(np.ptp(bounds, axis=1).any())
     box = np.array([rows.x.min(axis=0), rows.x.max(axis=0)])
+    best = Noise(None, {}, box)
+    best_parameters = best.parameters(rows.x)
+    if len(np.unique(table.y)) == 2:
+        return best, best_parameters
+
     depths = (0,) if "flows" in options.without else (0, 2)
     sparsities = _SPARSITIES[:1] if "uneven_noise" in options.without else _SPARSITIES
     candidates = list(product([NoiseNetwork.of(inputs.shape[1], depth, censored) for depth in depths], sparsities))
     folds = split(rows.t, _FOLDS, cluster=rows.cluster)
     training_sets = [*(rows[folds.training(fold)] for fold in range(_FOLDS)), rows]
 
-    best = Noise(None, {}, box)
-    best_parameters = best.parameters(rows.x)
-    best_score = -np.inf if censored else float(stats.norm.logpdf(rows.y[:, 0]).sum())
-    for (network, sparsity), fits in zip(candidates, _train(candidates, training_sets, options), strict=True):
+    # The noise's place within an interval is unknown, so the point nearest to 0 stands for it.
+    residuals = np.clip(0, *rows.y.T)
+    information = effective_rows(rows, residuals - np.average(residuals, weights=rows.weight)) / len(rows)
+    evidence = information * weights_of(rows)
+
+    best_score = -np.inf if censored else float(evidence @ stats.norm.logpdf(rows.y[:, 0]))
+    trained = _train(candidates, training_sets, information, options)
+    for (network, sparsity), fits in zip(candidates, trained, strict=True):
         if fits is None:
             continue
-        parameters = folds.gather(
-            [evaluate(network.parameters, fits[fold], rows.x[own]) for fold, own in enumerate(folds.held_out)]
-        )
-        additions = int(network.flow.depth > 0) + int(sparsity != _SPARSITIES[0])
-        score = _log_likelihood(network, parameters, rows) - _CHARGE * additions
+        is_uneven = sparsity != _SPARSITIES[0]
+        # A box of one point makes the rows' parameters exactly equal, where the penalty leaves them nearly so.
+        own_box = box if is_uneven else np.tile(rows.x.mean(axis=0), (2, 1))
+        noises = [Noise(network, weights, own_box) for weights in fits]
+        parameters = folds.gather([noises[fold].parameters(rows.x[own]) for fold, own in enumerate(folds.held_out)])
+        additions = int(network.flow.depth > 0) + int(is_uneven)
+        score = float(evidence @ _log_likelihoods(network, parameters, rows)) - _CHARGE * additions
         if score > best_score:
-            best, best_parameters, best_score = Noise(network, fits[-1], box), parameters, score
+            best, best_parameters, best_score = noises[-1], parameters, score
     if not np.isfinite(best_score):
         raise Diverged("Every model of the noise diverged.")
     return best, best_parameters.astype(np.float32)[np.argsort(order)]
 
 
 def _train(
-    candidates: list[tuple[NoiseNetwork, float]], training_sets: list[Observed], options: Options
+    candidates: list[tuple[NoiseNetwork, float]], training_sets: list[Observed], information: float, options: Options
 ) -> list[list[Weights] | None]:
-    """Train each candidate on each set of rows. One that diverges on any gets None."""
-    steps = max(10, round(400 * options.effort))
-    tables = [{"x": rows.x, "low": rows.y[:, 0], "high": rows.y[:, 1]} for rows in training_sets]
+    """Train each candidate on each set of rows. One that diverges on any gets None. A row is worth `information`."""
+    steps = max(10, round(_STEPS * options.effort))
+    tables = [
+        {"x": rows.x, "low": rows.y[:, 0], "high": rows.y[:, 1], "weight": weights_of(rows)} for rows in training_sets
+    ]
     members: list[Member] = []
     for network, sparsity in candidates:
         for rows, own in zip(training_sets, tables, strict=True):
-            settings: dict[str, Array | float] = {"lr": 0.04, "shares": np.array(rows.arm_sizes) / len(rows)}
-            settings |= {"l1": 1 / len(rows), "sparsity": sparsity / len(rows), "knee": 0.05}
+            settings: dict[str, Array | float] = {"lr": _LEARNING_RATE, "shares": np.array(rows.arm_sizes) / len(rows)}
+            count = information * len(rows)
+            settings |= {"l1": 1 / count, "sparsity": sparsity / count, "knee": 0.05}
             seed = options.seed + len(members)
             members.append(Member(network, steps, seed, rows.arm_sizes, own, settings, options.device))
     return complete_groups(train(members, n_jobs=options.n_jobs), len(training_sets))
 
 
-def _log_likelihood(network: NoiseNetwork, parameters: Array, rows: Observed) -> float:
-    own = torch.from_numpy(parameters[np.arange(len(rows)), rows.t.astype(int)].T)
+def _log_likelihoods(network: NoiseNetwork, parameters: Array, rows: Observed) -> Array:
+    own = torch.from_numpy(own_arm(parameters, rows).T)
     low, high = torch.from_numpy(rows.y.T[:, None])
-    return float(network.log_likelihood(low, high, own[:1], own[1:2], own[2:]).sum())
+    return network.log_likelihood(low, high, own[:1], own[1:2], own[2:])[0].numpy()

@@ -7,7 +7,8 @@ import numpy as np
 from noflite.arrays import Array
 from noflite.data.splitting import Folds
 from noflite.distributions import Distribution
-from noflite.models.auto.likelihoods import Likelihood, outcome_distributions
+from noflite.models.auto.likelihoods import Likelihood
+from noflite.models.auto.means import Means
 from noflite.models.auto.noise import Noise
 from noflite.models.auto.stacking import Stacking
 from noflite.nuisance.crossfitting import HeldOutPredictions
@@ -24,16 +25,14 @@ class OutOfFold(HeldOutPredictions):
 
     Attributes
     ----------
-    means, widening : ndarray of shape (rows, 2)
-        The standardised mean of each arm, and the factor on its noise.
+    means : Means
     noise_parameters : ndarray of shape (rows, 2, parameters)
     noise : Noise
         It turns those parameters into distributions.
-    likelihood : Additive or OrderedProbit
+    likelihood : Likelihood
     """
 
-    means: Array
-    widening: Array
+    means: Means
     noise_parameters: Array
     noise: Noise
     likelihood: Likelihood
@@ -41,7 +40,7 @@ class OutOfFold(HeldOutPredictions):
     def outcomes(self, rows: Array) -> tuple[Distribution, Distribution]:
         """Give the distributions of the control and the treated outcome of these training rows."""
         noises = self.noise.distributions(self.noise_parameters[rows].astype(float))
-        return outcome_distributions(self.likelihood, noises, self.means[rows], self.widening[rows])
+        return self.likelihood.outcomes(noises, self.means[rows])
 
 
 def stack_out_of_fold(out_of_fold: Array, table: Observed, folds: Folds) -> tuple[Array, Array]:
