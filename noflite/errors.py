@@ -1,4 +1,4 @@
-"""Errors whose message says all that a user needs. The command line prints them without a traceback."""
+"""Errors and warnings whose message says all that a user needs. The command line prints them without a traceback."""
 
 
 class NofliteError(Exception):
@@ -23,3 +23,7 @@ class Diverged(NofliteError):
 
 class Unsupported(NofliteError, NotImplementedError):
     """The model or the distribution can't give what was asked of it."""
+
+
+class WildValueWarning(UserWarning):
+    """An outcome or a covariate has a few values far beyond all its others, which may be mistakes."""

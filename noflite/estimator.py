@@ -20,19 +20,24 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
+from noflite.data.arguments import read_arguments
+from noflite.data.ordering import arrange
 from noflite.data.preparing import Columns, numbers_for_rows, prepare
 from noflite.distributions import Distribution, average, difference
+from noflite.distributions.copula import check_rho
 from noflite.errors import InputError, Unsupported
-from noflite.io import saving, schema
-from noflite.nuisance.crossfitting import HeldOutPredictions
+from noflite.io import fingerprint, saving, schema
+from noflite.nuisance.crossfitting import HeldOutPredictions, InGivenOrder
 from noflite.nuisance.overlap import Overlap, TreatmentAssignment
 from noflite.nuisance.r_loss import r_loss
-from noflite.observed import Observed, sample_rows
+from noflite.observed import Observed, representative_rows
 from noflite.rules import PROBABILITY, Rule, require
 from noflite.training.threads import one_thread
 
 _POPULATION_ROWS = 50_000
 _EFFECT_STREAM = 2  # each arm's draws come from the random stream of its own number
+_DESIGN_FIELDS = {"sample_weight": "weight", "groups": "cluster", "propensity": "propensity"}
+"""The field of `Observed` that each of these keywords of `fit` fills."""
 _FITTED_ATTRIBUTES = (
     "training_columns_",
     "n_features_in_",
@@ -62,7 +67,7 @@ class Estimator(BaseEstimator, ABC):
         The population's distributions under control and treatment, if the fit estimates them itself. A loaded
         model always has them, as it lacks the training rows to average over.
     held_out_ : HeldOutPredictions or None
-        Its predictions for its own training rows, if the fit cross-fits. They aren't saved.
+        Its predictions for its own training rows, in their given order, if the fit cross-fits. They aren't saved.
 
     Notes
     -----
@@ -70,17 +75,23 @@ class Estimator(BaseEstimator, ABC):
 
     ``_fit(self, table)``
         Learn from an `Observed`: ``table.x`` is numeric and may be sparse, ``table.t`` is True for the treated, and
-        ``table.y`` is the outcome. Draw any random numbers from ``self.seed_``.
+        ``table.y`` is the outcome. The rows come shuffled, in an order that doesn't depend on the user's. Draw any
+        random numbers from ``self.seed_``.
     ``_outcomes(self, x)``
         Give two `Distribution` objects, for the control and the treated outcome, each with one row for each row of
         the numeric covariates ``x``.
 
     Override ``_effect(self, x, rho)`` only if the model couples the two outcomes itself. If it knows the error
-    of its mean effects, write ``_effect_interval(self, x, level)``, which gives the arrays ``(low, high)``. These class
-    attributes describe a model to the rest of noflite:
+    of its mean effects, write ``_effect_interval(self, x, level)``, which gives the arrays ``(low, high)``. If it has
+    its mean effects without a distribution, write ``_mean_effect(self, x)``. These class attributes describe a model to
+    the rest of noflite:
 
     ``rules``
         What each setting may be.
+    ``honours``
+        Which of "sample_weight", "groups" and "propensity" `fit` accepts. They reach ``_fit`` as ``table.weight``,
+        ``table.cluster`` and ``table.propensity``. The default is "groups", which only asks a model that holds rows
+        out to keep each cluster whole.
     ``for_individuals``, ``for_populations``
         What it was made for, and so what benchmarks score it on.
     ``cross_fits``
@@ -92,6 +103,7 @@ class Estimator(BaseEstimator, ABC):
     """
 
     rules: ClassVar[dict[str, Rule]] = {}
+    honours: ClassVar[frozenset[str]] = frozenset({"groups"})
     for_individuals: ClassVar[bool] = True
     for_populations: ClassVar[bool] = False
     cross_fits: ClassVar[bool] = False
@@ -99,8 +111,8 @@ class Estimator(BaseEstimator, ABC):
     prediction_settings: ClassVar[tuple[str, ...]] = ()
 
     # With scikit-learn's metadata routing on, a Pipeline or a search passes these on without being asked to.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"treatment": True, "control": True}
-    __metadata_request__score: ClassVar[dict[str, bool]] = {"treatment": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(["treatment", "control", *_DESIGN_FIELDS], True)
+    __metadata_request__score: ClassVar[dict[str, bool]] = dict.fromkeys(["treatment", *_DESIGN_FIELDS], True)
 
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
@@ -124,14 +136,27 @@ class Estimator(BaseEstimator, ABC):
         control, treated = self._outcomes(x)
         return difference(treated, control, rho or 0.0)
 
+    def _mean_effect(self, x: Matrix) -> Array:
+        return self._effect(x, None).mean()
+
     def _effect_interval(self, x: Matrix, level: float) -> tuple[Array, Array] | None:
         return None
 
-    def fit(self, X: Any, y: ArrayLike, *, treatment: ArrayLike, control: object = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        treatment: ArrayLike,
+        control: object = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        propensity: ArrayLike | None = None,
+    ) -> Self:
         """Learn the distribution of each potential outcome given the covariates.
 
         The covariates must precede the treatment and hold every confounder (unconfoundedness), and every kind of row
-        must occur in both arms (overlap).
+        must occur in both arms (overlap). The order of the rows doesn't matter.
 
         Parameters
         ----------
@@ -144,6 +169,14 @@ class Estimator(BaseEstimator, ABC):
             any two with `control`.
         control : label, optional
             Which label is the control, where the labels don't say.
+        sample_weight : array-like of shape (rows,), optional
+            Sampling weights: how much of the population each row stands for. Their scale means nothing, so they aren't
+            counts of repeated rows. Rows of weight 0 are left out.
+        groups : array-like of shape (rows,), optional
+            The label of each row's cluster, such as its school or its patient. A cluster is held out whole. By
+            default only exact copies of a row form a cluster.
+        propensity : float or array-like of shape (rows,), optional
+            The probability of treatment, strictly between 0 and 1, where the design fixes it, as in a trial.
 
         Returns
         -------
@@ -153,7 +186,13 @@ class Estimator(BaseEstimator, ABC):
         Raises
         ------
         InputError
-            If the data can't be read, or no effect can be learned from it. The message names the cause.
+            If the data can't be read, no effect can be learned from it, or the model can't honour one of the last
+            three arguments. The message names the cause.
+
+        Warns
+        -----
+        WildValueWarning
+            If a few outcomes or covariates lie far beyond all the others. It gives their positions.
 
         Examples
         --------
@@ -169,7 +208,9 @@ class Estimator(BaseEstimator, ABC):
         """
         self.check_settings()
         with self._threads():
-            table, columns = prepare(X, y, treatment, control)
+            table, columns = prepare(
+                X, y, treatment, control, sample_weight=sample_weight, groups=groups, propensity=propensity
+            )
         return self.fit_observed(table, columns)
 
     def fit_observed(self, table: Observed, columns: Columns | None = None) -> Self:
@@ -187,7 +228,7 @@ class Estimator(BaseEstimator, ABC):
             This model, fitted.
         """
         self.check_settings()
-        self._start_fit(table)
+        table = self._start_fit(table)
         with self._training():
             self._fit(table)
         self._finish_fit(table, columns)
@@ -206,7 +247,7 @@ class Estimator(BaseEstimator, ABC):
         ndarray of shape (rows,)
         """
         with self._threads():
-            return self.effect_distribution(X).mean()
+            return self._mean_effect(self._encode(X)[0])
 
     def effect_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
         """Say how well each row's mean effect (CATE) is known.
@@ -242,16 +283,21 @@ class Estimator(BaseEstimator, ABC):
         return self.effect(X)
 
     def score(
-        self, X: Any, y: ArrayLike, *, treatment: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        treatment: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        propensity: ArrayLike | None = None,
     ) -> float:
         """Score the predicted mean effects by minus the R-loss (Nie and Wager, 2021). Higher is better.
 
         Parameters
         ----------
-        X, y, treatment
-            As for `fit`, but of rows that the model never saw.
-        sample_weight : array-like of shape (rows,), optional
-            The weight of each row in the mean.
+        X, y, treatment, sample_weight, groups, propensity
+            As for `fit`, but of rows that the model never saw. Any model can be scored with the last three.
 
         Returns
         -------
@@ -270,11 +316,9 @@ class Estimator(BaseEstimator, ABC):
                 "score needs treatment=. For GridSearchCV or cross_validate to pass it on, first call "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        losses = r_loss(self.training_columns_.observe(X, y, treatment), self.effect(X))
-        weights = numbers_for_rows(1 if sample_weight is None else sample_weight, "sample_weight", X, len(losses))
-        if weights.min() < 0 or not 0 < weights.sum() < np.inf:
-            raise InputError("sample_weight must be finite, at least 0, and above 0 somewhere.")
-        return -float(np.average(losses, weights=weights))
+        given = read_arguments(X, y, treatment, sample_weight, groups, propensity)
+        table = self.training_columns_.observe(given)
+        return -float(np.average(r_loss(table, self.effect(given.x)), weights=table.weight))
 
     def effect_distribution(self, X: Any, rho: float | None = None) -> Distribution:
         """Predict the distribution of each row's individual treatment effect (ITE), Y(1) - Y(0).
@@ -295,43 +339,44 @@ class Estimator(BaseEstimator, ABC):
         with self._threads():
             return self._seeded(self._effect(self._encode(X)[0], rho), stream=_EFFECT_STREAM)
 
-    def outcome_distribution(self, X: Any, treatment: int) -> Distribution:
+    def outcome_distribution(self, X: Any, treatment: object) -> Distribution:
         """Predict the distribution of each row's potential outcome in one arm.
 
         Parameters
         ----------
         X : data frame, array or sparse matrix
             With the columns that the model was fitted to.
-        treatment : {0, 1}
-            0 for the control arm and 1 for the treated arm, whatever their labels were in `fit`.
+        treatment : label, {"control", "treated"} or {0, 1}
+            The arm. 0 is the control and 1 the treated, but either is refused if it is the other arm's label.
 
         Returns
         -------
         Distribution
             One distribution a row.
         """
-        arm = _arm(treatment)
+        arm = self._arm(treatment)
         with self._threads():
             return self._seeded(self._outcomes(self._encode(X)[0])[arm], stream=arm)
 
-    def interventional_distribution(self, treatment: int, X: Any = None) -> Distribution:
+    def interventional_distribution(self, treatment: object, X: Any = None) -> Distribution:
         """Estimate the distribution of the outcome if everyone were put in one arm.
 
         Parameters
         ----------
-        treatment : {0, 1}
-            0 for the control arm and 1 for the treated arm, whatever their labels were in `fit`.
+        treatment : label, {"control", "treated"} or {0, 1}
+            The arm. 0 is the control and 1 the treated, but either is refused if it is the other arm's label.
         X : data frame, array or sparse matrix, optional
-            The population, whose rows' distributions are averaged. By default it is the training rows.
+            The population, whose rows' distributions are averaged. By default it is the training rows, with
+            their weights.
 
         Returns
         -------
         Distribution
             With a single row.
         """
-        arm = _arm(treatment)
+        arm = self._arm(treatment)
         with self._threads():
-            distribution = self._populations()[arm] if X is None else average(self.outcome_distribution(X, arm))
+            distribution = self._populations()[arm] if X is None else average(self._outcomes(self._encode(X)[0])[arm])
         return self._seeded(distribution, stream=arm)
 
     def quantile_effect(self, level: ArrayLike) -> Array:
@@ -350,7 +395,7 @@ class Estimator(BaseEstimator, ABC):
             One value a level.
         """
         with self._threads():
-            control, treated = (self.interventional_distribution(arm).quantile(level)[0] for arm in (0, 1))
+            control, treated = (population.quantile(level)[0] for population in self._populations())
         return treated - control
 
     def recommend(
@@ -378,11 +423,13 @@ class Estimator(BaseEstimator, ABC):
         ndarray of int
             1 where treatment is recommended, and else 0.
         """
+        if utility is None:
+            check_rho(rho or 0.0)
+            means = self.effect(X)
+            return (means > numbers_for_rows(cost, "cost", X, len(means))).astype(int)
         effect = self.effect_distribution(X, rho)
         costs = numbers_for_rows(cost, "cost", X, len(effect))[:, np.newaxis]
         with self._threads():
-            if utility is None:
-                return (effect.mean() > costs[:, 0]).astype(int)
             untreated = np.asarray(utility(np.zeros((len(effect), 1))))[:, 0]
             return (effect.expected_utility(lambda values: utility(values - costs)) > untreated).astype(int)
 
@@ -420,7 +467,8 @@ class Estimator(BaseEstimator, ABC):
         -------
         pandas.DataFrame
             The effect's ``mean``, ``sd``, ``q05``, ``q50`` and ``q95``; ``p_positive`` with its bounds
-            ``p_positive_low`` and ``p_positive_high``; ``recommended``; and ``outside_overlap``.
+            ``p_positive_low`` and ``p_positive_high``; ``recommended``; and ``outside_overlap``. A model that has an
+            `effect_interval` adds its ends at 95%, as ``mean_low`` and ``mean_high``.
         """
         x, unfamiliar = self._encode(X)
         with self._threads():
@@ -431,6 +479,8 @@ class Estimator(BaseEstimator, ABC):
             answers |= {"p_positive": chance, "p_positive_low": low, "p_positive_high": high}
             answers["recommended"] = (answers["mean"] > numbers_for_rows(cost, "cost", X, len(effect))).astype(int)
             answers["outside_overlap"] = (unfamiliar | self._overlap().outside(x)).astype(int)
+            if (interval := self._effect_interval(x, 0.95)) is not None:
+                answers["mean_low"], answers["mean_high"] = interval
         return pd.DataFrame(answers, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def save(self, path: str | Path) -> None:
@@ -481,6 +531,20 @@ class Estimator(BaseEstimator, ABC):
         for name, rule in self.rules.items():
             require(rule, f"{type(self).__name__}'s {name}", getattr(self, name))
 
+    def check_design(self, table: Observed) -> None:
+        """Raise an `InputError` if a table has weights, clusters or a propensity that this model can't honour."""
+        for keyword, field in _DESIGN_FIELDS.items():
+            if getattr(table, field) is not None and keyword not in self.honours:
+                raise InputError(
+                    f"{type(self).__name__} can't honour {keyword} (--{field}). AutoNoflite (--model noflite_auto) can."
+                )
+
+    def is_fitted_to(self, table: Observed) -> bool:
+        """Tell whether the last fit was to exactly this arranged table, with its weights, clusters and propensity."""
+        if self.assignment_ is None:
+            return False
+        return self.assignment_.is_of(table) and self._design_checksums == _design_checksums(table)
+
     def draw_seed(self) -> int:
         """Draw a seed from `random_state`. An integer gives the same seed each time."""
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -500,14 +564,24 @@ class Estimator(BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "training_columns_")
 
-    def _start_fit(self, table: Observed) -> None:
-        """Forget the last fit. The model is unfitted until `_finish_fit`."""
+    def _start_fit(self, table: Observed) -> Observed:
+        """Forget the last fit, and give the table as models see it. The model is unfitted until `_finish_fit`."""
         for name in _FITTED_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.seed_ = self.draw_seed()
         Observed.checked(table.x, table.y, table.t)
+        self.check_design(table)
+        table.require_clusters(2, "any model")
+        arranged, self._given_positions = arrange(table)
+        return arranged
 
     def _finish_fit(self, table: Observed, columns: Columns | None = None) -> None:
+        """Complete a fit to the table that `_start_fit` gave."""
+        if self.held_out_ is not None:
+            self.held_out_ = InGivenOrder(self.held_out_, np.argsort(self._given_positions))
+        del self._given_positions
+        self._design_checksums = _design_checksums(table)
+        self._population_rows = representative_rows(len(table), table.weight, _POPULATION_ROWS)
         self.assignment_ = TreatmentAssignment(table)
         self.training_columns_ = columns or Columns.numeric(table.x.shape[1])
 
@@ -526,6 +600,10 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self)
         return self.training_columns_.encoder.encode(x)
 
+    def _arm(self, treatment: object) -> int:
+        check_is_fitted(self)
+        return self.training_columns_.arms.number_of(treatment)
+
     def _overlap(self) -> Overlap:
         if self.assignment_ is not None:
             return self.assignment_.overlap
@@ -543,9 +621,8 @@ class Estimator(BaseEstimator, ABC):
                 "This model was saved without its population's distributions for these settings. Give those rows as X."
             )
         if self._plug_in_populations is None:
-            x = self.assignment_.x
             with self._threads():
-                outcomes = self._outcomes(x[sample_rows(x.shape[0], _POPULATION_ROWS)])
+                outcomes = self._outcomes(self.assignment_.x[self._population_rows])
                 self._plug_in_populations = tuple(map(average, outcomes))
         return self._plug_in_populations
 
@@ -553,7 +630,6 @@ class Estimator(BaseEstimator, ABC):
         return replace(distribution, rng=np.random.default_rng([self.seed_, stream]))
 
 
-def _arm(treatment: int) -> int:
-    if np.ndim(treatment) or treatment not in (0, 1):
-        raise InputError(f"treatment must be 0 or 1, not {treatment!r}.")
-    return int(treatment)
+def _design_checksums(table: Observed) -> dict[str, str]:
+    parts = {field: getattr(table, field) for field in _DESIGN_FIELDS.values()}
+    return {field: fingerprint.of_arrays([values]) for field, values in parts.items() if values is not None}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -15,6 +16,7 @@ from noflite.arrays import Array, Matrix
 from noflite.errors import InputError
 
 SMALLEST_ARM = 2
+_DRAWS_A_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,13 @@ class Observed:
     y : ndarray
         The factual outcome.
     weight : ndarray or None
-        Each row's sampling weight. No model or analysis reads it yet.
+        Each row's sampling weight, above 0. Their scale means nothing. In the table that a model is given they average
+        1, and equal weights are None.
     cluster : ndarray or None
-        Each row's cluster. The rows of one cluster share a fold, but standard errors don't yet allow for clusters.
+        Each row's cluster, as an integer code. The rows of one cluster share a fold, and count together in standard
+        errors.
     propensity : ndarray or None
-        Each row's probability of treatment, where the design fixes it. No model or analysis reads it yet.
+        Each row's probability of treatment, strictly between 0 and 1, where the design fixes it.
     """
 
     x: Matrix
@@ -100,6 +104,11 @@ class Observed:
             counts = "{} control and {} treated".format(*self.arm_sizes)
             raise InputError(f"An arm is too small: {purpose} needs at least {least} rows in each arm, not {counts}.")
 
+    def require_clusters(self, least: int, purpose: str) -> None:
+        """Raise an `InputError` that names the `purpose` if an arm's rows lie in fewer than `least` clusters."""
+        if self.cluster is not None:
+            require_clusters(self.t, self.cluster, least, purpose)
+
     def controls_first(self) -> Observed:
         """Give the control rows and then the treated rows, each in their present order."""
         return self[np.argsort(self.t, kind="stable")]
@@ -108,6 +117,39 @@ class Observed:
 def sample_rows(rows: int, most: int) -> Array:
     """Give all row numbers, or if there are more than `most`, a fixed random sample of that many."""
     return np.arange(rows) if rows <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+
+
+def representative_rows(rows: int, weight: Array | None, most: int) -> Array:
+    """Give at most `most` row numbers that stand for the population, each with the same weight.
+
+    Without weights they are `sample_rows`. With weights they are a systematic resample, in which a row may recur.
+    """
+    if weight is None:
+        return sample_rows(rows, most)
+    draws = min(most, _DRAWS_A_ROW * rows)
+    totals = np.cumsum(weight)
+    return np.searchsorted(totals, (np.arange(draws) + 0.5) / draws * totals[-1])
+
+
+def relative_weights(weight: Array | None) -> Array | None:
+    """Scale weights to average 1, or give None if they are equal. Raise an `InputError` unless all are above 0."""
+    if weight is None:
+        return None
+    if not (np.isfinite(weight).all() and weight.min() > 0):
+        raise InputError("The weights of observed rows must be finite and above 0. Leave out the rows of weight 0.")
+    # Rounded and summed exactly, so that neither the weights' scale nor their order shows in the last digits.
+    shares = (weight / weight.max()).astype(np.float32).clip(np.finfo(np.float32).tiny).astype(float)
+    return None if shares.min() == 1 else shares / (math.fsum(shares) / len(shares))
+
+
+def require_clusters(t: Array, cluster: Array, least: int, purpose: str) -> None:
+    """Raise an `InputError` that names the `purpose` if an arm's rows lie in fewer than `least` clusters."""
+    control, treated = (len(np.unique(cluster[arm])) for arm in (~t, t))
+    if min(control, treated) < least:
+        raise InputError(
+            f"There are too few clusters: {purpose} needs each arm in at least {least}, but the controls are in "
+            f"{control} and the treated in {treated}. A site or a stratum with few levels is better made a covariate."
+        )
 
 
 def checked_covariates(x: Any) -> Matrix:

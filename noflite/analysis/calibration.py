@@ -3,12 +3,13 @@
 import numpy as np
 
 from noflite.analysis.held_out import HeldOut
+from noflite.analysis.means import mean_and_error
 from noflite.errors import InputError
 from noflite.rules import PROBABILITY, require
 
 
-def coverage(rows: HeldOut, level: float, arm: int | None = None) -> float:
-    """Give the share of outcomes inside their predicted central interval.
+def coverage(rows: HeldOut, level: float, arm: int | None = None) -> tuple[float, float]:
+    """Give the weighted share of outcomes inside their predicted central interval, and its standard error.
 
     Parameters
     ----------
@@ -20,10 +21,11 @@ def coverage(rows: HeldOut, level: float, arm: int | None = None) -> float:
 
     Returns
     -------
-    float
+    share, standard_error : float
     """
     require(PROBABILITY, "level", level)
     if arm not in (None, 0, 1):
         raise InputError(f"arm must be 0 or 1, not {arm!r}.")
-    pit = rows.pit if arm is None else rows.pit[rows.treated == arm]
-    return float(np.mean(np.abs(pit - 0.5) <= level / 2))
+    if arm is not None:
+        rows = rows[rows.treated == arm]
+    return mean_and_error(np.abs(rows.pit - 0.5) <= level / 2, rows)

@@ -10,7 +10,9 @@ from noflite.arrays import Array
 from noflite.data.columns.cells import Cells, spell
 from noflite.data.columns.names import counted, quoted
 from noflite.data.encoding import Category, Column
+from noflite.data.wild_values import ADVICE, find_wild_values
 from noflite.io.tables.study import StudyData
+from noflite.observed import Observed
 
 _MOST_LISTED = 12
 
@@ -18,7 +20,7 @@ _MOST_LISTED = 12
 def describe(data: StudyData) -> dict[str, list[str]]:
     """Give sentences on the rows and on each column in use, by the title of their section."""
     table, arms = data.table, data.arms
-    in_use = {*data.x.columns, data.treatment, data.outcome}
+    in_use = {*data.x.columns, data.treatment, data.outcome, *data.design_columns.values()}
     unused = [name for name in table.header if name and name not in in_use]
     if nameless := table.header.count(""):
         unused.append(f"{nameless} without a name")
@@ -30,10 +32,38 @@ def describe(data: StudyData) -> dict[str, list[str]]:
             f"Treated: {data.treatment} = {arms.treated} ({counted(data.treated.sum(), 'row')}).",
             f"Outcome: {data.outcome}, {_range(data.y)}.{_value_labels(data, data.outcome)}",
             f"The effect is {data.outcome} if treated, minus {data.outcome} if not.",
+            *_design(data),
             f"Columns not used as covariates: {', '.join(unused) or 'none'}.",
         ],
         "Covariates": [_covariate(data, column) for column in data.encoder.columns],
     }
+
+
+def cautions(data: StudyData, table: Observed) -> dict[str, list[str]]:
+    """Give sentences on the clusters that were found and on wild values, by the title of their section.
+
+    Parameters
+    ----------
+    data : StudyData
+    table : Observed
+        Its rows as numbers, in the same order, with the clusters that the fit uses.
+    """
+    sections = {}
+    if table.cluster is not None and "cluster" not in data.design_columns:
+        sizes = np.bincount(table.cluster)
+        cause = "are exact copies of another" if data.design.cluster is None else f"share their {data.id} with another"
+        if data.design.cluster is not None and len(sizes) <= data.design.cluster.max():
+            cause += " or are exact copies"
+        sections["Clusters"] = [
+            f"{sizes[sizes > 1].sum():,} rows {cause}, so the {len(table):,} rows count as "
+            f"{counted(len(sizes), 'cluster')}. Each is held out whole, and standard errors allow for them.",
+            "To choose the clusters yourself, name a column in --cluster.",
+        ]
+    if wild := find_wild_values(table, data.encoder):
+        rows = Cells("", data.x.iloc[:, 0])
+        sentences = [one.sentence(data.outcome, lambda row: f"in {rows.where(row)}") for one in wild]
+        sections["Wild values"] = [*sentences, ADVICE]
+    return sections
 
 
 def counts_text(counts: Mapping[str, int]) -> str:
@@ -51,6 +81,24 @@ def for_terminal(sections: Mapping[str, Sequence[str]]) -> str:
             printable = "".join(character if character.isprintable() else "?" for character in sentence)
             lines.append(textwrap.fill(printable, 100, initial_indent="  ", subsequent_indent="    "))
     return "\n".join(lines)
+
+
+def _design(data: StudyData) -> list[str]:
+    design, names = data.design, data.design_columns
+    lines = []
+    if design.weight is not None:
+        effective = design.weight.sum() ** 2 / np.square(design.weight).sum()
+        lines.append(
+            f"Sampling weights: {names['weight']}, {_range(design.weight)}. They leave the precision of about "
+            f"{effective:,.0f} equally weighted rows."
+        )
+    if design.cluster is not None and "cluster" in names:
+        sizes = np.bincount(design.cluster)
+        lines.append(f"Clusters: {names['cluster']}, {len(sizes):,} of them. Rows in each: {_range(sizes)}.")
+    if design.propensity is not None:
+        source = f"{names['propensity']}, " if "propensity" in names else ""
+        lines.append(f"Known propensity, the chance of being treated: {source}{_range(design.propensity)}.")
+    return lines
 
 
 def _covariate(data: StudyData, column: Column) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -12,12 +12,14 @@ from scipy import stats
 from sklearn.base import clone
 
 from noflite.arrays import Array, Matrix
+from noflite.data.outliers import is_wild
 from noflite.distributions import Discrete, Distribution, average
 from noflite.estimator import Estimator
 from noflite.metrics.validation import factual_log_density
-from noflite.nuisance.crossfitting import HeldOutPredictions, cross_fit, default_folds
+from noflite.nuisance.crossfitting import HeldOutPredictions, InGivenOrder, cross_fit, default_folds
 from noflite.nuisance.overlap import TreatmentAssignment
-from noflite.observed import Observed
+from noflite.nuisance.trimming import Trimming
+from noflite.observed import Observed, representative_rows
 from noflite.training.parallel import cores
 from noflite.training.trainer import resolve_device, workers_on
 
@@ -38,6 +40,8 @@ _Predictor = Callable[[Array], tuple[Distribution, Distribution]]
 class HeldOut:
     """A table's rows, each with the predictions of fits that never saw it. Every array has one entry a row.
 
+    Indexing by row numbers or by a mask gives those rows.
+
     Attributes
     ----------
     covariates : ndarray or sparse array of shape (rows, columns)
@@ -47,7 +51,7 @@ class HeldOut:
     means : ndarray of shape (rows, 2)
         The predicted mean of the control and of the treated outcome.
     propensity : ndarray
-        The predicted probability of treatment.
+        The probability of treatment: the known one, or else the predicted one.
     pit : ndarray
         The probability integral transform: the predicted CDF at the outcome, at a random place within a point mass.
         It is uniform if the predictions are calibrated.
@@ -57,6 +61,10 @@ class HeldOut:
         The same with the covariates ignored, under whichever of two distributions does better over all rows: that of
         the arm's training outcomes, or the average of the model's own predictions for that arm. So a model that merely
         fits the outcome's shape well shows no gain.
+    weight, cluster : ndarray or None
+        The sampling weights and the clusters' codes. Copies of a row are a cluster, unless clusters were given.
+    propensity_is_known : bool
+        Whether the design fixed the propensity.
     """
 
     covariates: Matrix
@@ -67,6 +75,18 @@ class HeldOut:
     pit: Array
     log_likelihood: Array
     baseline_log_likelihood: Array
+    weight: Array | None = None
+    cluster: Array | None = None
+    propensity_is_known: bool = False
+
+    def __getitem__(self, rows: Array) -> HeldOut:
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return replace(self, **{name: values[rows] for name, values in parts.items() if hasattr(values, "shape")})
+
+    @property
+    def trimming(self) -> Trimming:
+        """The bounds on an estimated propensity, at these rows' treated share."""
+        return Trimming(float(np.average(self.treated, weights=self.weight)))
 
 
 def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> HeldOut:
@@ -77,6 +97,7 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
     model : Estimator
         It isn't changed. If it doesn't cross-fit as it trains, a copy is fitted to each fold.
     table : Observed
+        As `ordering.arrange` gives it.
     n_jobs : int or None
         The most processes to use.
 
@@ -87,29 +108,37 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
     unfitted = clone(model)
     if "n_jobs" in unfitted.get_params(deep=False):
         unfitted.set_params(n_jobs=n_jobs)
-    fitted = model if model.assignment_ is not None and model.assignment_.is_of(table) else None
+    seen = table if "groups" in model.honours else replace(table, cluster=None)  # it may have found copies
+    fitted = model if model.is_fitted_to(table) else None
     if model.cross_fits and (fitted is None or fitted.held_out_ is None):
-        fitted = unfitted.fit_observed(table)
+        fitted = unfitted.fit_observed(seen)
     assignment = fitted.assignment_ if fitted is not None and fitted.assignment_ else TreatmentAssignment(table)
 
-    if fitted is not None and fitted.held_out_ is not None:
-        predictor_from = partial(_look_up, fitted.held_out_)
+    if fitted is not None and isinstance(fitted.held_out_, InGivenOrder):
+        predictor_from = partial(_look_up, fitted.held_out_.arranged)
         workers = cores(n_jobs)
     else:
-        predictor_from = partial(_refit, unfitted, table)
+        predictor_from = partial(_refit, unfitted, seen)
         workers = workers_on(resolve_device(getattr(model, "device", "cpu")), n_jobs)
     rng = np.random.default_rng(model.draw_seed())
     folds = default_folds(table.t, rng, table.cluster)
-    columns = cross_fit(partial(_evaluate_fold, predictor_from, table), folds, "Checking on held-out rows", workers)
+    usual = ~is_wild(table.y)
+    evaluate = partial(_evaluate_fold, predictor_from, table, usual)
+    columns = cross_fit(evaluate, folds, "Checking on held-out rows", workers)
+    weight = None if table.weight is None else table.weight[usual]
+    better_baseline = np.average(columns["baselines"][usual], axis=0, weights=weight).argmax()
     return HeldOut(
         covariates=table.x,
         treated=table.t,
         outcome=table.y,
         means=columns["means"],
-        propensity=assignment.held_out_propensity,
+        propensity=assignment.held_out_propensity if table.propensity is None else table.propensity,
         pit=columns["cdf_below"] + rng.random(len(table)) * (columns["cdf"] - columns["cdf_below"]),
         log_likelihood=columns["log_likelihood"],
-        baseline_log_likelihood=columns["baselines"][:, columns["baselines"].sum(axis=0).argmax()],
+        baseline_log_likelihood=columns["baselines"][:, better_baseline],
+        weight=table.weight,
+        cluster=table.cluster,
+        propensity_is_known=table.propensity is not None,
     )
 
 
@@ -123,9 +152,10 @@ def _refit(model: Estimator, table: Observed, training: Array) -> _Predictor:
 
 
 def _evaluate_fold(
-    predictor_from: Callable[[Array], _Predictor], table: Observed, training: Array, held_out: Array
+    predictor_from: Callable[[Array], _Predictor], table: Observed, usual: Array, training: Array, held_out: Array
 ) -> Array:
     predictor = predictor_from(training)
+    training = training[usual[training]]  # a wild outcome would make the baseline easy to beat
     blocks = np.array_split(held_out, math.ceil(len(held_out) / _ROWS_AT_ONCE))
     return np.concatenate([_evaluate(predictor(rows), table, training, rows) for rows in blocks])
 
@@ -142,8 +172,9 @@ def _evaluate(outcomes: tuple[Distribution, Distribution], table: Observed, trai
         factual, y = predicted[in_arm], table.y[held_out][in_arm]
         records["cdf_below"][in_arm] = factual.cdf(y - 1e-9 * np.abs(pooled).max())
         records["cdf"][in_arm] = factual.cdf(y)
-        arm_y = pooled[table.t[training] == arm]
-        averaged = average(factual[:: math.ceil(len(y) / _AVERAGED_ROWS)])
+        arm_rows = training[table.t[training] == arm]
+        arm_y = table.y[arm_rows[_representatives(table, arm_rows, len(arm_rows))]]
+        averaged = average(factual[_representatives(table, held_out[in_arm], _AVERAGED_ROWS)])
         if isinstance(factual, Discrete):
             edges = _bin_edges(pooled)
             own, of_average = (_log_masses(one, y, edges, 0.01 / len(pooled)) for one in (factual, averaged))
@@ -154,6 +185,11 @@ def _evaluate(outcomes: tuple[Distribution, Distribution], table: Observed, trai
         records["log_likelihood"][in_arm] = own
         records["baselines"][in_arm] = np.column_stack([empirical, of_average])
     return records
+
+
+def _representatives(table: Observed, rows: Array, most: int) -> Array:
+    """Give the positions among these rows of an equally weighted sample of them."""
+    return representative_rows(len(rows), None if table.weight is None else table.weight[rows], most)
 
 
 def _bin_edges(y: Array) -> Array:

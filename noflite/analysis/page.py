@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from noflite.analysis.assessment import Assessment
 from noflite.analysis.description import describe
 from noflite.analysis.findings import Findings
 from noflite.io.pages import write_page
+from noflite.observed import representative_rows
 from noflite.plots import STYLE, plot_people, plot_population
 
 _ARMS = ("control", "treated")
@@ -24,8 +24,9 @@ _ROWS_SHOWN = 300
 
 def write_checks(findings: Findings, path: Path) -> None:
     """Write what was read, the findings and their figures."""
-    rows = findings.data.x
-    distribution = findings.model.effect_distribution(rows.iloc[:: math.ceil(len(rows) / _ROWS_SHOWN)])
+    order, weight = findings.assessment.order, findings.assessment.rows.weight
+    shown = order[representative_rows(len(order), weight, _ROWS_SHOWN)]
+    distribution = findings.model.effect_distribution(findings.data.x.iloc[shown])
     typical = np.argsort(distribution.mean())[(len(distribution) * np.array([0.1, 0.5, 0.9])).astype(int)].tolist()
     people = partial(plot_people, distribution, typical, ["low mean effect", "middle", "high"])
     figures = {
@@ -34,7 +35,8 @@ def write_checks(findings: Findings, path: Path) -> None:
         "The effect on a person picked at random": _image(partial(plot_population, distribution)),
         "Three people, at the 10th, 50th and 90th percentile of mean effect": _image(people),
     }
-    content = {"data": findings.data, "sections": describe(findings.data) | findings.sections(), "figures": figures}
+    sections = describe(findings.data) | findings.cautions | findings.sections()
+    content = {"data": findings.data, "sections": sections, "figures": figures}
     write_page(Path(__file__).with_name("page.html"), content, path)
 
 
@@ -48,7 +50,7 @@ def _image(draw: Callable[[Axes], object]) -> str:
 
 def _overlap(found: Assessment, axes: Axes) -> None:
     for arm, name in enumerate(_ARMS):
-        axes.hist(found.held_out.propensity[found.held_out.treated == arm], 40, range=(0, 1), alpha=0.6, label=name)
+        axes.hist(found.rows.propensity[found.rows.treated == arm], 40, range=(0, 1), alpha=0.6, label=name)
     axes.set(xlabel="chance of being treated", ylabel="rows")
     axes.legend()
 

@@ -101,7 +101,13 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         "--categorical", type=_names, action="extend", default=[], metavar="A,B", help="read these as labels, exactly"
     )
     command.add_argument("--control", metavar="LABEL", help="the control's label, unless it is 0, false, no or control")
-    command.add_argument("--id", metavar="COL", help="a column to carry into the predictions")
+    command.add_argument("--id", metavar="COL", help="a column to carry into the predictions; repeats are clusters")
+    design = command.add_argument_group("design", "--all-covariates leaves these columns out.")
+    design.add_argument("--weight", metavar="COL", help="sampling weights, in any scale")
+    design.add_argument("--cluster", metavar="COL", help="what groups rows that aren't independent, such as a school")
+    design.add_argument(
+        "--propensity", type=_number_or_name, metavar="COL|NUMBER", help="the chance of being treated, if it is known"
+    )
     command.add_argument("--model", default="noflite_auto", metavar="NAME", help="default: %(default)s")
     command.add_argument("--seed", type=_seed, default=0, help="default: %(default)s")
     command.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto, the CPU")
@@ -127,6 +133,13 @@ def _names(text: str) -> list[str]:
     if not names:
         raise argparse.ArgumentTypeError("name at least one column")
     return names
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _seed(text: str) -> int:
@@ -160,6 +173,9 @@ def _fit(options: argparse.Namespace) -> None:
         id=options.id,
         categorical=options.categorical,
         control=options.control,
+        weight=options.weight,
+        cluster=options.cluster,
+        propensity=options.propensity,
     )
     data = read_study(options.table, roles, options.decimal)
     print(for_terminal(describe(data)), flush=True)

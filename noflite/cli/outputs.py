@@ -19,6 +19,7 @@ ANSWERS = (
     *("mean", "sd", "q05", "q50", "q95"),
     *("p_positive", "p_positive_low", "p_positive_high", "recommended", "outside_overlap"),
 )
+_OPTIONAL_ANSWERS = ("mean_low", "mean_high")
 _HEAD_BYTES = 4096
 
 
@@ -70,4 +71,4 @@ def _is_answers(path: Path) -> bool:
             names = pyarrow.parquet.read_schema(path).names
         else:
             names = next(csv.reader(_head(path).splitlines()[:1]))
-    return ANSWERS in (tuple(names), tuple(names[1:]))
+    return any(tuple(found) in (ANSWERS, ANSWERS + _OPTIONAL_ANSWERS) for found in (names, names[1:]))

@@ -14,7 +14,7 @@ from noflite.data.columns.cells import Cells
 from noflite.data.columns.conventions import Conventions
 from noflite.data.columns.names import counted, quoted
 from noflite.data.encoding import Category, Encoder
-from noflite.distributions.difference import check_rho
+from noflite.distributions.copula import check_rho
 from noflite.errors import InputError
 from noflite.estimator import Estimator
 from noflite.io.saving import load

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _CONTROLS: dict[tuple[str, ...], str] = {
     ("control", "treated"): "control",
     ("control", "treatment"): "control",
 }
+_ROLES = ("control", "treated")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,40 @@ class Arms:
     def are_those_of(self, cells: Cells) -> bool:
         """Tell whether a treatment column holds these two labels and no other, in any spelling."""
         return set(meanings(cells.spellings)) == set(meanings([self.control, self.treated]))
+
+    def number_of(self, arm: object) -> int:
+        """Give 0 for the control arm and 1 for the treated arm.
+
+        Parameters
+        ----------
+        arm : object
+            The arm's label, the word "control" or "treated", or 0 or 1.
+
+        Raises
+        ------
+        InputError
+            If it is none of those, or is a 0 or 1 that is also the label of the other arm.
+        """
+        labels = [self.control, self.treated]
+        if isinstance(arm, np.generic | np.ndarray) and not arm.ndim:
+            arm = arm.item()
+        label = _label_meaning(spell(arm), labels) if np.isscalar(arm) else None
+        if isinstance(arm, Real) and arm in (0, 1):
+            number = int(arm == 1)
+            # Yes and no mean 1 and 0 in a table, but nobody asks for the label "yes" by writing 1.
+            if label == labels[1 - number] and (not label.isalpha() or label.casefold() in ("true", "false")):
+                raise InputError(
+                    f"treatment={arm!r} is ambiguous: it stands for the {_ROLES[number]} arm, but is also the label "
+                    f"of the {_ROLES[1 - number]} arm. Write treatment='control' or treatment='treated'."
+                )
+            return number
+        if label is not None:
+            return labels.index(label)
+        if isinstance(arm, str) and arm in _ROLES:
+            return _ROLES.index(arm)
+        raise InputError(
+            f"treatment must be 0 or 1, 'control' or 'treated', or an arm's label ({listed(labels)}), not {arm!r}."
+        )
 
 
 def has_arm(cells: Cells, control: object = None) -> Array:

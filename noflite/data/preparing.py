@@ -1,22 +1,24 @@
 """From the arguments of `fit` to observed rows."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from noflite.arrays import Array
+from noflite.arrays import Array, Matrix
+from noflite.data.arguments import Arguments, read_arguments
 from noflite.data.arms import Arms, read_arms
 from noflite.data.checks import check_identifiable
-from noflite.data.columns.cells import Cells
 from noflite.data.columns.quantities import read_outcome
+from noflite.data.design import Design
 from noflite.data.encoding import Encoder, fit_encoder
-from noflite.data.frames import as_column, as_frame, require_aligned
-from noflite.errors import InputError
-from noflite.observed import Observed
+from noflite.data.frames import require_aligned
+from noflite.data.wild_values import ADVICE, find_wild_values
+from noflite.errors import InputError, WildValueWarning
+from noflite.observed import Observed, relative_weights
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,16 @@ class Columns:
         """Describe covariates that are already numbers, and a treatment of 0 or 1."""
         return cls(Encoder(width, (), named=False), Arms("0", "1"))
 
-    def observe(self, x: Any, y: Any, treatment: Any) -> Observed:
-        """Turn further rows into numbers, as the training rows were. The arguments are those of `prepare`."""
-        outcome, labels = _aligned_columns(x, y, treatment)
-        if not self.arms.are_those_of(labels):
+    def observe(self, given: Arguments) -> Observed:
+        """Turn further rows into numbers, as the training rows were."""
+        if not self.arms.are_those_of(given.treatment):
             raise InputError(f"The treatment must hold the model's arms, {self.arms.control} and {self.arms.treated}.")
-        treated = read_arms(labels, self.arms.control)[0]
-        return Observed.checked(self.encoder.encode(x)[0], read_outcome(outcome, "."), treated)
+        treated = read_arms(given.treatment, self.arms.control)[0]
+        return _observed(self.encoder.encode(given.x)[0], read_outcome(given.y, "."), treated, given.design)
 
 
-def prepare(x: Any, y: Any, treatment: Any, control: object = None) -> tuple[Observed, Columns]:
-    """Turn a user's data into numbers.
+def prepare(x: Any, y: Any, treatment: Any, control: object = None, **design: Any) -> tuple[Observed, Columns]:
+    """Turn a user's data into numbers, and warn of any wild values.
 
     Parameters
     ----------
@@ -62,10 +63,13 @@ def prepare(x: Any, y: Any, treatment: Any, control: object = None) -> tuple[Obs
         One value a row.
     control : object, optional
         The control's label, where the labels don't say which it is.
+    **design
+        ``sample_weight``, ``groups`` and ``propensity``, as for `fit`.
 
     Returns
     -------
     table : Observed
+        Without the rows of weight 0.
     columns : Columns
 
     Raises
@@ -73,10 +77,14 @@ def prepare(x: Any, y: Any, treatment: Any, control: object = None) -> tuple[Obs
     InputError
         If the data can't be read, or no effect can be learned from it.
     """
-    outcome, labels = _aligned_columns(x, y, treatment)
-    treated, arms = read_arms(labels, control)
-    encoder, numbers = fit_encoder(x, outcome)
-    return encode_and_check(encoder, x, numbers, treated), Columns(encoder, arms)
+    given = read_arguments(x, y, treatment, **design)
+    treated, arms = read_arms(given.treatment, control)
+    encoder, numbers = fit_encoder(given.x, given.y)
+    table = encode_and_check(encoder, given.x, numbers, treated, given.design)
+    if wild := find_wild_values(table, encoder):
+        sentences = [one.sentence("y", lambda row: f"at position {given.positions[row]}") for one in wild]
+        warnings.warn(" ".join([*sentences, ADVICE]), WildValueWarning, stacklevel=3)
+    return table, Columns(encoder, arms)
 
 
 def numbers_for_rows(values: ArrayLike, name: str, x: Any, rows: int) -> Array:
@@ -95,23 +103,19 @@ def numbers_for_rows(values: ArrayLike, name: str, x: Any, rows: int) -> Array:
     return np.broadcast_to(numbers, rows)
 
 
-def _aligned_columns(x: Any, y: Any, treatment: Any) -> tuple[Cells, Cells]:
-    """Give the outcome and the treatment as columns, or raise an `InputError` if their rows aren't those of `x`."""
-    outcome = Cells("y", as_column(y, "y"))
-    labels = Cells("treatment", as_column(treatment, "The treatment"))
-    parts = {"X": x if sparse.issparse(x) else as_frame(x), "y": outcome.values, "treatment": labels.values}
-    require_aligned(parts, [x, y, treatment])
-    return outcome, labels
-
-
-def encode_and_check(encoder: Encoder, x: Any, y: Any, treated: Any) -> Observed:
-    """Encode covariates and join them to numeric outcomes and arms.
+def encode_and_check(encoder: Encoder, x: Any, y: Any, treated: Any, design: Design) -> Observed:
+    """Encode covariates and join them to numeric outcomes and arms, and to the study's design.
 
     Raises
     ------
     InputError
         If no effect could be learned from such a table, as when the arms don't overlap.
     """
-    table = Observed.checked(encoder.encode(x)[0], y, treated)
+    table = _observed(encoder.encode(x)[0], y, treated, design)
     check_identifiable(table, encoder.features)
     return table
+
+
+def _observed(x: Matrix, y: Any, treated: Any, design: Design) -> Observed:
+    table = Observed.checked(x, y, treated)
+    return replace(table, weight=relative_weights(design.weight), cluster=design.cluster, propensity=design.propensity)

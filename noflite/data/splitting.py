@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from noflite.arrays import Array
+from noflite.observed import require_clusters
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def split(t: Array, count: int, *, cluster: Array | None = None, rng: np.random.
     t : ndarray of bool
         Each row's arm.
     count : int
-        The number of folds.
+        The number of folds. There are fewer if there are fewer clusters.
     cluster : ndarray, optional
         Each row's cluster. A cluster is never divided.
     rng : numpy.random.Generator, optional
@@ -49,13 +50,31 @@ def split(t: Array, count: int, *, cluster: Array | None = None, rng: np.random.
     Returns
     -------
     Folds
+
+    Raises
+    ------
+    InputError
+        If an arm lies in a single cluster, so that the rows outside some fold would lack that arm.
     """
     order = np.arange(len(t)) if rng is None else rng.permutation(len(t))
     if cluster is not None:
-        from sklearn.model_selection import StratifiedGroupKFold  # slow to import
-
-        splits = StratifiedGroupKFold(count).split(order, t[order], cluster[order])
-        return Folds([order[rows] for _, rows in splits])
+        require_clusters(t, cluster, 2, "holding rows out")
+        turns = _turns(t[order], cluster[order])
+        count = min(count, turns.max() + 1)
+        return Folds([order[turns % count == fold] for fold in range(count)])
     # Rows are dealt in turn. Unlike StratifiedKFold, that allows an arm with fewer rows than there are folds.
     by_arm = order[np.argsort(t[order], kind="stable")]
     return Folds([by_arm[fold::count] for fold in range(count)])
+
+
+def _turns(t: Array, cluster: Array) -> Array:
+    """Give the turn at which each row's cluster is dealt to a fold.
+
+    Clusters of controls come first, then mixed ones, then treated ones, so that each arm reaches as many folds as it
+    can. Among those, clusters of about one size are dealt together, in the order of their first rows.
+    """
+    _, first, codes, sizes = np.unique(cluster, return_index=True, return_inverse=True, return_counts=True)
+    treated = np.bincount(codes, t)
+    kind = (treated > 0).astype(int) + (treated == sizes)
+    order = np.lexsort((first, -np.round(np.log2(1 + treated)), -np.round(np.log2(sizes)), kind))
+    return np.argsort(order)[codes]

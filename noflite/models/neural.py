@@ -125,16 +125,16 @@ class NeuralEstimator(Estimator):
             The error of each fit that failed.
         """
         errors: list[Exception | None] = [None] * len(estimators)
+        arranged = {}
         for index, (estimator, table) in enumerate(zip(estimators, tables, strict=True)):
             with recording_error(errors, index):
-                estimator._start_fit(table)
-        usable = [index for index, error in enumerate(errors) if error is None]
+                arranged[index] = estimator._start_fit(table)
         with cls._training():
-            found = cls._fit_many([estimators[index] for index in usable], [tables[index] for index in usable], cache)
-        for index, error in zip(usable, found, strict=True):
+            found = cls._fit_many([estimators[index] for index in arranged], list(arranged.values()), cache)
+        for index, error in zip(arranged, found, strict=True):
             errors[index] = error
             if error is None:
-                estimators[index]._finish_fit(tables[index])
+                estimators[index]._finish_fit(arranged[index])
         return errors
 
     def stack_size(self, table: Observed, count: int) -> int:

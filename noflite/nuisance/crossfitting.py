@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,26 @@ class HeldOutPredictions(ABC):
         rows : ndarray of int
             Positions in the table that the model was fitted to.
         """
+
+
+@dataclass(frozen=True)
+class InGivenOrder(HeldOutPredictions):
+    """A model's held-out predictions, by the rows' positions as the user gave them.
+
+    Attributes
+    ----------
+    arranged : HeldOutPredictions
+        The same by their positions in the arranged table, which is what the model saw.
+    positions : ndarray of int
+        Each given row's position in that table.
+    """
+
+    arranged: HeldOutPredictions
+    positions: Array
+
+    def outcomes(self, rows: Array) -> tuple[Distribution, Distribution]:
+        """Give the distributions of the control and the treated outcome of these training rows."""
+        return self.arranged.outcomes(self.positions[rows])
 
 
 def default_folds(t: Array, rng: np.random.Generator, cluster: Array | None = None) -> Folds:

@@ -5,6 +5,7 @@ from sklearn.linear_model import RidgeCV
 
 from noflite.arrays import Array
 from noflite.data.features import Features
+from noflite.data.ordering import arrange
 from noflite.nuisance.crossfitting import cross_fit, default_folds
 from noflite.nuisance.overlap import TreatmentAssignment
 from noflite.observed import Observed
@@ -28,8 +29,10 @@ def r_loss(table: Observed, effects: Array) -> Array:
     ndarray of shape (rows,)
         In the outcome's squared units.
     """
+    table, order = arrange(table)
     treatment_residuals = table.t - TreatmentAssignment(table).held_out_propensity
-    return (_outcome_residuals(table) - treatment_residuals * effects) ** 2
+    losses = (_outcome_residuals(table) - treatment_residuals * effects[order]) ** 2
+    return losses[np.argsort(order)]
 
 
 def _outcome_residuals(table: Observed) -> Array:
@@ -40,9 +43,10 @@ def _outcome_residuals(table: Observed) -> Array:
     models = RidgeCV(np.logspace(-1, 4, 11)), HistGradientBoostingRegressor(max_depth=3, random_state=0)
 
     def fit_and_predict(training: Array, held_out: Array) -> Array:
-        fits = [model.fit(features[training], table.y[training]) for model in models]
+        rows = table[training]
+        fits = [model.fit(features[training], rows.y, sample_weight=rows.weight) for model in models]
         return np.column_stack([fit.predict(features[held_out]) for fit in fits])
 
     folds = default_folds(table.t, np.random.default_rng(0), table.cluster)
     residuals = table.y[:, np.newaxis] - cross_fit(fit_and_predict, folds, "Scoring")
-    return residuals[:, np.square(residuals).sum(axis=0).argmin()]
+    return residuals[:, np.average(np.square(residuals), axis=0, weights=table.weight).argmin()]

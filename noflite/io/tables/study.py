@@ -6,16 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from noflite.arrays import Array
 from noflite.data.arms import Arms, evident_control, has_arm, read_arms
 from noflite.data.columns.cells import Cells, spell
-from noflite.data.columns.conventions import FEW_VALUES, Conventions
+from noflite.data.columns.conventions import FEW_VALUES, UNKNOWN, Conventions, settle_decimals
 from noflite.data.columns.labels import clean, meanings
 from noflite.data.columns.names import plain, positions
 from noflite.data.columns.numbers import TRUTH
+from noflite.data.columns.quantities import look_like_numbers
 from noflite.data.columns.units import BARE
+from noflite.data.design import Design, read_clusters, read_propensity, read_weights, repeated_ids
 from noflite.data.encoding import Category, Column, Encoder, fit_encoder
 from noflite.errors import InputError
 from noflite.io.tables.reading import read_table
@@ -37,6 +40,9 @@ class Roles:
         Covariates whose values are labels, whatever they look like.
     control : str or None
         The control's label, where the labels don't say which it is.
+    weight, cluster : str or None
+    propensity : str, float or None
+        A column, or one number for all the rows. These three may also be the id or a named covariate.
     """
 
     treatment: str
@@ -46,20 +52,30 @@ class Roles:
     id: str | None = None
     categorical: Sequence[str] = ()
     control: str | None = None
+    weight: str | None = None
+    cluster: str | None = None
+    propensity: str | float | None = None
+
+    @property
+    def design_columns(self) -> dict[str, str]:
+        """The columns that hold the weight, the cluster and the propensity, by those words."""
+        names = {"weight": self.weight, "cluster": self.cluster, "propensity": self.propensity}
+        return {role: name for role, name in names.items() if isinstance(name, str)}
 
     @property
     def named(self) -> list[str]:
-        """The columns that were given a role by name."""
+        """The columns that were given a role by name, other than the `design_columns`."""
         names = [self.treatment, self.outcome, *(self.covariates or ()), *self.excluded]
         return [*names, self.id] if self.id else names
 
     def covariates_in(self, names: list[str]) -> list[str]:
         """Give the covariates in the order of their names, so that the order of the table's columns doesn't matter."""
         places = Counter(positions(self.named, names))
-        for place, count in places.items():
+        design = Counter(positions([self.treatment, self.outcome, *self.design_columns.values()], names))
+        for place, count in (places | design).items():
             if count > 1:
                 raise InputError(f"Column {names[place]!r} is named twice. A column can have only one role.")
-        others = [name for place, name in enumerate(names) if place not in places]
+        others = [name for place, name in enumerate(names) if place not in places and place not in design]
         chosen = [names[place] for place in positions(self.covariates or others, names)]
         if not chosen:
             raise InputError("No column is left to be a covariate.")
@@ -86,6 +102,10 @@ class StudyData:
     arms : Arms
     id : str or None
         The name of the id column.
+    design : Design
+        If no column was named for the clusters, repeated ids make them.
+    design_columns : dict of str to str
+        The names of the columns of the weight, the cluster and the propensity, by those words.
     left_out : dict of str to int
         The count of the file's other rows, by the reason.
     """
@@ -100,11 +120,13 @@ class StudyData:
     treated: Array
     arms: Arms
     id: str | None
+    design: Design
+    design_columns: dict[str, str]
     left_out: dict[str, int]
 
 
 def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyData:
-    """Read the columns that have a role, and leave out the rows that lack a treatment or an outcome.
+    """Read the columns that have a role, and leave out the rows that lack a treatment or an outcome, or weigh 0.
 
     Parameters
     ----------
@@ -118,7 +140,7 @@ def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyDat
     InputError
         If anything in those columns can't be read, or could be read in two ways.
     """
-    table = read_table(path, Wanted(roles.named, others=roles.covariates is None))
+    table = read_table(path, Wanted([*roles.named, *roles.design_columns.values()], others=roles.covariates is None))
     names = [name for name in table.header if name]
     covariates = roles.covariates_in(names)
     categorical = [names[place] for place in positions(roles.categorical, names)]
@@ -141,8 +163,14 @@ def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyDat
         }
     ) + Counter(table.left_out)
 
-    x = pd.DataFrame({name: _covariate(table, name, name in categorical) for name in covariates})[used]
+    x = pd.DataFrame({name: _covariate(table, name, name in categorical) for name in covariates})
     file = Conventions(decimal=decimal, separator=table.separator)
+    evidence = [outcome, *(Cells(name, x[name]) for name in covariates)]
+    design, weightless = _design(table, roles, used, evidence, file)
+    left_out += Counter({"of weight 0": int(weightless.sum())})
+    used &= ~weightless
+    has_treatment &= ~weightless
+    x = x[used]
     # The outcome's gaps are read too, since a dash among them may be a zero.
     encoder, y = fit_encoder(x, Cells(outcome.name, outcome.values[has_treatment]), file)
     encoder = replace(encoder, columns=tuple(_with_codes(column, table) for column in encoder.columns))
@@ -158,8 +186,42 @@ def read_study(path: Path, roles: Roles, decimal: str | None = None) -> StudyDat
         treated=treated,
         arms=arms,
         id=table.column(roles.id).name if roles.id else None,
+        design=design,
+        design_columns={role: table.column(name).name for role, name in roles.design_columns.items()},
         left_out=dict(left_out),
     )
+
+
+def _design(table: Table, roles: Roles, used: Array, evidence: list[Cells], file: Conventions) -> tuple[Design, Array]:
+    """Read the design of the rows in use that weigh more than 0, and tell which of the table's rows weigh 0."""
+
+    def cells(name: str, rows: Array) -> Cells:
+        column = table.column(name)
+        return Cells(column.name, column.values[rows])
+
+    def decimal(name: str) -> str | None:
+        column = table.column(name)
+        if column.holds_numbers or column.holds_dates:
+            return None
+        others = [one for one in evidence if not (one.holds_numbers or one.holds_dates) and look_like_numbers(one)]
+        return settle_decimals([column, *others], [UNKNOWN] * (1 + len(others)), file)[0]
+
+    weight = cluster = propensity = None
+    weightless = np.zeros_like(used)
+    if roles.weight is not None:
+        weight = read_weights(cells(roles.weight, used), decimal(roles.weight))
+        weightless[used] = weight == 0
+        weight = weight[weight > 0]
+    rows = used & ~weightless
+    if roles.cluster is not None:
+        cluster = read_clusters(cells(roles.cluster, rows))
+    elif roles.id:
+        cluster = repeated_ids(cells(roles.id, rows))
+    if isinstance(roles.propensity, str):
+        propensity = read_propensity(cells(roles.propensity, rows), int(rows.sum()), decimal(roles.propensity))
+    elif roles.propensity is not None:
+        propensity = read_propensity(roles.propensity, int(rows.sum()))
+    return Design(weight, cluster, propensity), weightless
 
 
 def _covariate(table: Table, name: str, is_categorical: bool) -> pd.Series:
