@@ -9,7 +9,7 @@ setup: .venv/.ready
 .venv/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("noflite needs Python 3.11 to 3.13: try make PYTHON=python3.13")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[bart,clusters,gpy,wandb,dev]'
+	$(INSTALL) --editable '.[bart,clusters,econml,gpy,wandb,dev]'
 	@touch $@
 
 .venv/.peers: .venv/.ready

@@ -1,6 +1,6 @@
 """The methods that NOFLITE and INFs are compared with. Each has a module of its own, and is an `Estimator`.
 
-- For each row's effect: `bart`, `ccn`, `cevae`, `cmgp`, `constant` and `ganite`.
+- For each row's effect: `bart`, `bcf`, `causal_forest`, `ccn`, `cevae`, `cmgp`, `constant` and `ganite`.
 - For the population's distributions: `cnf`, `cnf_ts`, `dkme`, `kde`, `mdn` and `tarnet`.
 
 The other modules hold what several of them share. To write your own model, start from `constant`, or from `ccn` if it

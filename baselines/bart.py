@@ -1,22 +1,17 @@
 """BART for causal inference: Hill (2011), fitted by stochtree."""
 
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.distributions.posterior import NormalPosterior
-from noflite.errors import InputError
 from noflite.observed import Observed
 from noflite.rules import COUNT, SIZE, SWITCH, Rule
 
-from .posterior import PosteriorEstimator
-
-_ROWS_AT_ONCE = 2048
+from .sampled_trees import SampledTrees
 
 
-class BART(PosteriorEstimator):
+class BART(SampledTrees):
     """Bayesian additive regression trees: y is a sum of many small trees, plus normal noise.
 
     The posterior of each row's two mean outcomes is summarised by the mean and covariance of its MCMC draws. This needs
@@ -52,7 +47,7 @@ class BART(PosteriorEstimator):
     Statistics.
     """
 
-    rules: ClassVar[dict[str, Rule]] = PosteriorEstimator.rules | {
+    rules: ClassVar[dict[str, Rule]] = SampledTrees.rules | {
         "per_arm": SWITCH,
         "trees": SIZE,
         "draws": SIZE,
@@ -78,12 +73,6 @@ class BART(PosteriorEstimator):
         self.standardize = standardize
         self.random_state = random_state
 
-    def check_settings(self) -> None:
-        """Raise an `InputError` if a setting breaks its rule, or if stochtree isn't installed."""
-        super().check_settings()
-        if find_spec("stochtree") is None:
-            raise InputError('BART needs stochtree: run `make setup`, or install noflite with the extra "[bart]".')
-
     def _infer(self, table: Observed) -> None:
         from stochtree import BARTModel
 
@@ -99,18 +88,11 @@ class BART(PosteriorEstimator):
                 mean_forest_params={"num_trees": self.trees},
             )
 
-    def _posterior(self, x: Array) -> NormalPosterior:
-        means = []
-        covariances = []
-        for start in range(0, len(x), _ROWS_AT_ONCE):
-            rows = x[start : start + _ROWS_AT_ONCE]
-            draws = np.stack([self._mean_draws(rows, arm) for arm in (0, 1)], axis=1)  # (rows, 2, draws)
-            mean = draws.mean(axis=2)
-            centred = draws - mean[..., None]
-            means.append(mean)
-            covariances.append(centred @ centred.mT / draws.shape[2])
-        noise = np.array([self._forest(arm).global_var_samples.mean() for arm in (0, 1)])
-        return NormalPosterior(np.concatenate(means), np.concatenate(covariances), noise)
+    def _mean_draws(self, x: Array) -> Array:
+        return np.stack([self._arm_draws(x, arm) for arm in (0, 1)], axis=1)
+
+    def _noise(self) -> Array:
+        return np.array([self._forest(arm).global_var_samples.mean() for arm in (0, 1)])
 
     @property
     def _was_fitted_per_arm(self) -> bool:
@@ -120,7 +102,7 @@ class BART(PosteriorEstimator):
     def _forest(self, arm: int) -> Any:
         return self.forests_[arm] if self._was_fitted_per_arm else self.forests_[0]
 
-    def _mean_draws(self, x: Array, arm: int) -> Array:
+    def _arm_draws(self, x: Array, arm: int) -> Array:
         """Give the posterior draws of each row's mean outcome in one arm, with shape (rows, draws)."""
         inputs = x if self._was_fitted_per_arm else np.column_stack([x, np.full(len(x), float(arm))])
         return self._forest(arm).predict(inputs, terms="y_hat")

@@ -1,4 +1,4 @@
-"""What the two Bayesian baselines share: prepared covariates in, a normal posterior out."""
+"""What the Bayesian baselines share: prepared covariates in, a normal posterior out."""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -54,8 +54,11 @@ class PosteriorEstimator(Estimator):
     def _projected(self, x: Matrix) -> Array:
         return dense(x) if self.projection_ is None else self.projection_.transform(x)
 
+    def _prepared(self, x: Matrix) -> Array:
+        return self._projected(self.scaling_.covariates(x))
+
     def _predict(self, x: Matrix) -> NormalPosterior:
-        posterior = self._posterior(self._projected(self.scaling_.covariates(x)))
+        posterior = self._posterior(self._prepared(x))
         return posterior.rescaled(self.scaling_.y_shift, self.scaling_.y_scale)
 
     def _outcomes(self, x: Matrix) -> tuple[Normal, Normal]:
