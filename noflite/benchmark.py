@@ -56,7 +56,8 @@ class Truth(Outcomes):
         The outcomes under control and under treatment, noise included.
     law : Distribution
         The distribution of Y1 - Y0 given each row's covariates. Its mean is the conditional average treatment effect
-        (CATE). `noflite.distributions.difference` makes it from the distributions of the two outcomes.
+        (CATE). `noflite.distributions.difference` makes it from the distributions of the two outcomes. Where only the
+        mean is known, or both outcomes share their noise, give an `EmpiricalDistribution` with one draw a row.
     """
 
     law: Distribution
@@ -114,8 +115,8 @@ class Replication:
     test_x : ndarray or sparse array of shape (test rows, columns)
         The test rows' covariates.
     truth : Truth, Outcomes or None
-        The truth about the test rows. The metrics of individual effects need a `Truth`, and those of populations need
-        only `Outcomes`. A real study has None.
+        The truth about the test rows. Most metrics of individual effects need a `Truth` (but see `Protocol`), and those
+        of populations need only `Outcomes`. A real study has None.
     train_truth : Truth or Outcomes, optional
         The truth about the training rows, for the metrics of populations.
     populations : tuple of Distribution, optional
@@ -235,12 +236,16 @@ class Protocol:
         Whether the paper compared predictions with the realised effects, and not with the mean effects.
     published_half_width : float, optional
         If given, the paper's "true" 90% interval was the mean effect plus or minus this.
+    realised_effects : bool, default False
+        Whether individual effects are scored even where the truth is only `Outcomes`, by the metrics that need
+        nothing but y1 - y0. Otherwise such a data set serves the metrics of populations alone.
     """
 
     threshold: float | None = None
     published: bool = False
     published_on_realised: bool = False
     published_half_width: float | None = None
+    realised_effects: bool = False
 
 
 @dataclass(frozen=True)

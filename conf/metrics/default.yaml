@@ -2,6 +2,9 @@ names:
   - ll_kde
   - ll_exact
   - sqrt_pehe
+  - sqrt_pehe_realised
+  - cate_coverage
+  - cate_width
   - iou
   - coverage
   - width

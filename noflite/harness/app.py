@@ -27,7 +27,16 @@ from noflite.harness.work import JobResult
 from noflite.io.files import atomically
 from noflite.metrics import validation
 
-_HEADLINE = (validation.METRIC, "ll_kde", "sqrt_pehe", "coverage", "log_prob_out_0", "log_prob_out_1")
+_HEADLINE = (
+    validation.METRIC,
+    "ll_kde",
+    "sqrt_pehe",
+    "sqrt_pehe_realised",
+    "cate_coverage",
+    "coverage",
+    "log_prob_out_0",
+    "log_prob_out_1",
+)
 
 
 class _JobFailed(Exception):

@@ -169,7 +169,7 @@ class Job:
 
     def tasks(self, data: Replication) -> list[Task]:
         """Choose what the model is scored on, for the rows of one fit."""
-        return tasks.tasks_for(data, self.model, self.config["metrics"]["names"])
+        return tasks.tasks_for(data, self.model, self.config["metrics"]["names"], self.dataset.protocol)
 
     def metric_settings(self, split_id: SplitId) -> MetricSettings:
         """Say how one fit is scored. The figures show the first split of the first replication."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from noflite.benchmark import Protocol, Replication, Truth
+from noflite.benchmark import Outcomes, Protocol, Replication, Truth
 from noflite.distributions import Distribution, average
 from noflite.errors import Unsupported
 from noflite.harness import predicting
@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # so that the code of models is no part of the key of the met
     from noflite.estimator import Estimator
 
 Distributions = tuple[Distribution, ...]
+
+_NO_ORACLE = "This data set has no true distribution, so it has no oracle."
 
 
 class Evaluation(NamedTuple):
@@ -92,23 +94,28 @@ class EffectTask(Task):
 
     name = "effect"
     metrics = scores.METRICS
-    truth: Truth
+    truth: Outcomes
 
     def predict(self, model: Estimator) -> Distributions:
-        """Ask for one distribution, with a row for each test row."""
+        """Ask for the distribution of each test row's effect, and for the interval of its mean."""
         return predicting.effects(model, self.data)
 
     def true_distributions(self) -> Distributions:
         """Give the true distribution of each test row's effect."""
+        if not isinstance(self.truth, Truth):
+            raise Unsupported(_NO_ORACLE)
         return (self.truth.law,)
 
     def evaluate(self, distributions: Distributions, settings: MetricSettings) -> Evaluation:
         """Score the effects, and each truncation of them if the outcomes have a density."""
-        case = scores.Case(distributions[0], self.truth, settings.protocol, settings.draws, settings.seed)
+        interval = predicting.cate_interval(distributions)
+        case = scores.Case(distributions[0], self.truth, settings.protocol, settings.draws, settings.seed, interval)
         values = scores.score(case, settings.names)
         with suppress(Unsupported):
             values |= scores.truncation_curve(case, settings.names, settings.truncations)
-        details: dict[str, Any] = {"calibration": scores.calibration(case)}
+        details: dict[str, Any] = {}
+        if not case.truth_is_a_point:
+            details["calibration"] = scores.calibration(case)
         if settings.illustrate:
             details["examples"] = scores.examples(case)
         return Evaluation(values, details)
@@ -131,7 +138,7 @@ class InterventionalTask(Task):
             return self.data.populations
         if isinstance(truth, Truth) and truth.law.control and truth.law.treated:
             return average(truth.law.control), average(truth.law.treated)
-        raise Unsupported("This data set has no true distribution, so it has no oracle.")
+        raise Unsupported(_NO_ORACLE)
 
     def evaluate(self, distributions: Distributions, settings: MetricSettings) -> Evaluation:
         """Score each arm's distribution against its true outcomes."""
@@ -168,7 +175,7 @@ class ValidationTask(Task):
         return Evaluation(scores.means({validation.METRIC: found}), {})
 
 
-def tasks_for(data: Replication, model: object, names: list[str]) -> list[Task]:
+def tasks_for(data: Replication, model: object, names: list[str], protocol: Protocol) -> list[Task]:
     """Choose what a model is scored on.
 
     Parameters
@@ -177,6 +184,8 @@ def tasks_for(data: Replication, model: object, names: list[str]) -> list[Task]:
     model : Estimator or Oracle
     names : list of str
         The metrics that were asked for.
+    protocol : Protocol
+        The data set's choices in scoring.
 
     Returns
     -------
@@ -192,7 +201,8 @@ def tasks_for(data: Replication, model: object, names: list[str]) -> list[Task]:
     if data.held_out:
         return [ValidationTask(data, data.held_out)]
     tasks: list[Task] = []
-    if isinstance(data.truth, Truth) and getattr(model, "for_individuals", True) and set(names) & set(scores.METRICS):
+    wanted = getattr(model, "for_individuals", True) and set(names) & set(scores.METRICS)
+    if wanted and data.truth and (isinstance(data.truth, Truth) or protocol.realised_effects):
         tasks.append(EffectTask(data, data.truth))
     if (not tasks or getattr(model, "for_populations", False)) and set(names) & set(population.METRICS):
         tasks.append(InterventionalTask(data))

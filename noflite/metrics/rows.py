@@ -57,11 +57,15 @@ def crps(ordered_draws: Array, points: Array) -> Array:
 
 
 def iou(first: Interval, second: Interval) -> Array:
-    """Give the length of the intersection of each row's two intervals, over the length of their union."""
+    """Give the length of the intersection of each row's two intervals, over the length of their union.
+
+    Two intervals that are single points score 1 if they are the same point, and otherwise 0.
+    """
     first_low, first_high = first
     second_low, second_high = second
     intersection = np.maximum(np.minimum(first_high, second_high) - np.maximum(first_low, second_low), 0)
-    return intersection / (first_high - first_low + second_high - second_low - intersection)
+    union = first_high - first_low + second_high - second_low - intersection
+    return np.divide(intersection, union, out=1.0 * (first_low == second_low), where=union != 0)
 
 
 def inside(interval: Interval, points: Array) -> Array:

@@ -6,7 +6,13 @@ In the formulas, for one test row:
 - d = y1 - y0 is the realised effect, or individual treatment effect (ITE);
 - τ is the mean of the effect's true distribution, or conditional average treatment effect (CATE).
 
-A mean is over the test rows. The docstring of `noflite.metrics` says how to add a metric.
+A mean is over the test rows. A metric is left out where it would mean nothing:
+
+- one that needs τ or the true distribution, where only the realised outcomes are known;
+- the log-likelihoods, where the true distribution or the predicted one has point masses;
+- `iou`, `coverage` and `width`, where the true distribution is a point, which no interval holds 90% of the time.
+
+The docstring of `noflite.metrics` says how to add a metric.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,16 +22,18 @@ from functools import cached_property
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.benchmark import Protocol, Truth
-from noflite.distributions import Continuous, Distribution, with_truncation
+from noflite.benchmark import Outcomes, Protocol, Truth
+from noflite.distributions import Continuous, Discrete, Distribution, with_truncation
 from noflite.errors import InputError, NofliteError
 from noflite.metrics import population, rows
 from noflite.metrics.rows import Interval
 
 _INTERVAL_LEVEL = 0.9
+_RELATIVE_ROUNDING = 1e-12
 _TRUNCATION_METRICS = ("ll_kde", "published_ll", "sqrt_pehe", "published_sqrt_pehe", "iou", "published_iou")
 
 _CALIBRATION_BINS = 20
+_TIES_STREAM = 1  # of random numbers, apart from that of the draws
 _EXAMPLE_ROWS = 6
 _EXAMPLE_POINTS = 81
 _EXAMPLE_RANGE = 0.999  # the probability that an example's curve spans
@@ -44,21 +52,24 @@ class Case:
     ----------
     distribution : Distribution
         The predicted distribution of each test row's effect.
-    truth : Truth
-        The same rows' potential outcomes, and the true distributions of their effects.
+    truth : Truth or Outcomes
+        The same rows' potential outcomes and, if they are known, the true distributions of their effects.
     protocol : Protocol
         The data set's choices in scoring.
     draw_count : int
         The number of draws for each row, for the metrics that use draws.
     seed : int
         The seed of those draws.
+    cate_interval : tuple of ndarray, optional
+        The ends of the 95% interval for each row's mean effect, if the model gives one.
     """
 
     distribution: Distribution
-    truth: Truth
+    truth: Outcomes
     protocol: Protocol
     draw_count: int
     seed: int
+    cate_interval: Interval | None = None
 
     @cached_property
     def draws(self) -> Array:
@@ -70,24 +81,53 @@ class Case:
         """The central 90% interval of the prediction."""
         return self.distribution.interval(_INTERVAL_LEVEL)
 
+    @property
+    def law(self) -> Distribution | None:
+        """The true distribution of each row's effect, unless only the realised outcomes are known."""
+        return self.truth.law if isinstance(self.truth, Truth) else None
+
     @cached_property
-    def true_interval(self) -> Interval:
-        """The central 90% interval of the true distribution."""
-        return self.truth.law.interval(_INTERVAL_LEVEL)
+    def true_interval(self) -> Interval | None:
+        """The central 90% interval of the true distribution, unless that is unknown or a point."""
+        return None if self.law is None or self.truth_is_a_point else self.law.interval(_INTERVAL_LEVEL)
 
     @property
-    def cate_errors(self) -> Array:
-        """The predicted mean effect less the true one, E[X] - τ, of shape (rows,)."""
-        return self.distribution.mean() - self.truth.law.mean()
+    def truth_is_a_point(self) -> bool:
+        """Whether every row's true distribution is a single value, as when both outcomes share their noise."""
+        return bool(self._points.all())
+
+    @property
+    def truth_has_point_masses(self) -> bool:
+        """Whether the true distribution is known to have no density: it is discrete, or some row's is a point."""
+        return isinstance(self.law, Discrete) or bool(self._points.any())
+
+    @cached_property
+    def _points(self) -> Array:
+        """Whether each row's true distribution is known to have no spread beyond the rounding of its outcomes."""
+        if self.law is None or isinstance(self.law, Continuous):
+            return np.zeros(len(self.distribution), bool)
+        return self.law.std() <= _RELATIVE_ROUNDING * np.abs([self.truth.y0, self.truth.y1]).max()
+
+    @property
+    def target(self) -> Array:
+        """What the predicted mean effects are compared with: τ where it is known, and otherwise d."""
+        return self.truth.effect if self.law is None else self.law.mean()
+
+    @property
+    def errors(self) -> Array:
+        """The predicted mean effect, E[X], less the `target`, of shape (rows,)."""
+        return self.distribution.mean() - self.target
 
     @property
     def published_target(self) -> Array:
         """What the NOFLITE paper compared each row's prediction with: d or τ, as the protocol says."""
-        return self.truth.effect if self.protocol.published_on_realised else self.truth.law.mean()
+        return self.truth.effect if self.protocol.published_on_realised else self.target
 
 
-def ll_kde(case: Case) -> Array:
+def ll_kde(case: Case) -> Array | None:
     """Give the log-likelihood log p(d), where p is a Gaussian KDE of the draws. Higher is better."""
+    if case.truth_has_point_masses or isinstance(case.distribution, Discrete):
+        return None
     return rows.kde_log_density(case.draws, case.truth.effect)
 
 
@@ -97,33 +137,58 @@ def ll_exact(case: Case) -> Array | None:
     Any truncation is undone first, since it would give some realised effects no density at all.
     """
     distribution = case.distribution
-    if not isinstance(distribution, Continuous):
+    if case.truth_has_point_masses or not isinstance(distribution, Continuous):
         return None
     if isinstance(distribution.treated, Continuous):
         distribution = with_truncation(distribution, 0)
     return distribution.log_prob(case.truth.effect)
 
 
-def sqrt_pehe(case: Case) -> float:
+def sqrt_pehe(case: Case) -> float | None:
     """Give sqrt(mean((E[X] - τ)²)). Lower is better.
 
     It is the root of the precision in estimation of heterogeneous effects (PEHE) of Hill (2011).
     """
-    return _root_mean_square(case.cate_errors)
+    return None if case.law is None else _root_mean_square(case.errors)
 
 
-def iou(case: Case) -> Array:
+def sqrt_pehe_realised(case: Case) -> float | None:
+    """Give sqrt(mean((E[X] - d)²)), which stands in for `sqrt_pehe` where τ is unknown. Lower is better.
+
+    Even the true mean effects score the standard deviation of the effect's noise.
+    """
+    return _root_mean_square(case.errors) if case.law is None else None
+
+
+def cate_coverage(case: Case) -> Array | None:
+    """Tell whether low <= τ <= high, for the model's 95% interval for the mean effect. The mean should be 0.95."""
+    if case.cate_interval is None or case.law is None:
+        return None
+    return rows.inside(case.cate_interval, case.law.mean())
+
+
+def cate_width(case: Case) -> Array | None:
+    """Give high - low, for the model's 95% interval for the mean effect. Lower is better only at the same coverage."""
+    if case.cate_interval is None:
+        return None
+    low, high = case.cate_interval
+    return high - low
+
+
+def iou(case: Case) -> Array | None:
     """Give |A ∩ B| / (|A| + |B| - |A ∩ B|) for the predicted and the true 90% interval, A and B. Higher is better."""
-    return rows.iou(case.interval, case.true_interval)
+    return None if case.true_interval is None else rows.iou(case.interval, case.true_interval)
 
 
-def coverage(case: Case) -> Array:
+def coverage(case: Case) -> Array | None:
     """Tell whether low <= d <= high, for the predicted 90% interval. The mean should be 0.9."""
-    return rows.inside(case.interval, case.truth.effect)
+    return None if case.truth_is_a_point else rows.inside(case.interval, case.truth.effect)
 
 
-def width(case: Case) -> Array:
+def width(case: Case) -> Array | None:
     """Give high - low, for the predicted 90% interval. Lower is better only at the same coverage."""
+    if case.truth_is_a_point:
+        return None
     low, high = case.interval
     return high - low
 
@@ -134,8 +199,11 @@ def crps(case: Case) -> Array:
 
 
 def ate_error(case: Case) -> float:
-    """Give the absolute error of the average treatment effect (ATE), |mean(E[X] - τ)|. Lower is better."""
-    return abs(float(np.mean(case.cate_errors)))
+    """Give the absolute error of the average treatment effect (ATE), |mean(E[X] - τ)|. Lower is better.
+
+    Where τ is unknown, d takes its place.
+    """
+    return abs(float(np.mean(case.errors)))
 
 
 def decision_accuracy(case: Case) -> Array | None:
@@ -144,10 +212,10 @@ def decision_accuracy(case: Case) -> Array | None:
     c is the protocol's threshold. Without one, the metric doesn't apply.
     """
     threshold = case.protocol.threshold
-    if threshold is None:
+    if threshold is None or case.law is None:
         return None
     treats = case.distribution.third_moment(threshold) > 0
-    should_treat = case.truth.law.third_moment(threshold) > 0
+    should_treat = case.law.third_moment(threshold) > 0
     return treats == should_treat
 
 
@@ -176,14 +244,13 @@ def published_iou(case: Case) -> Array | None:
 
     Where the protocol has a half-width w, the "true" interval is τ ± w. Where the target is d, there is none.
     """
-    if not case.protocol.published or case.protocol.published_on_realised:
+    if not case.protocol.published or case.protocol.published_on_realised or case.true_interval is None:
         return None
     low, high = np.quantile(case.draws, [(1 - _INTERVAL_LEVEL) / 2, (1 + _INTERVAL_LEVEL) / 2], axis=1)
     half_width = case.protocol.published_half_width
     if not half_width:
         return rows.iou((low, high), case.true_interval)
-    cate = case.truth.law.mean()
-    return rows.iou((low, high), (cate - half_width, cate + half_width))
+    return rows.iou((low, high), (case.target - half_width, case.target + half_width))
 
 
 def _root_mean_square(errors: Array) -> float:
@@ -194,6 +261,9 @@ METRICS: dict[str, Callable[[Case], Array | float | None]] = {
     "ll_kde": ll_kde,
     "ll_exact": ll_exact,
     "sqrt_pehe": sqrt_pehe,
+    "sqrt_pehe_realised": sqrt_pehe_realised,
+    "cate_coverage": cate_coverage,
+    "cate_width": cate_width,
     "iou": iou,
     "coverage": coverage,
     "width": width,
@@ -317,8 +387,13 @@ def truncation_curve(case: Case, names: Sequence[str], tails: Sequence[float]) -
 
 
 def calibration(case: Case) -> list[int]:
-    """Count the PIT values, P(X < d), in each of 20 equal bins. A calibrated prediction fills the bins evenly."""
-    pit_values = (case.draws < case.truth.effect[:, None]).mean(axis=1)
+    """Count the PIT values, P(X < d), in each of 20 equal bins. A calibrated prediction fills the bins evenly.
+
+    A uniformly random share of P(X = d) is added, so that this holds for a prediction with point masses too.
+    """
+    realised = case.truth.effect[:, None]
+    shares = np.random.default_rng([case.seed, _TIES_STREAM]).random(len(realised))
+    pit_values = (case.draws < realised).mean(axis=1) + shares * (case.draws == realised).mean(axis=1)
     counts, _ = np.histogram(pit_values, _CALIBRATION_BINS, (0, 1))
     return counts.tolist()
 

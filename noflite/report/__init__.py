@@ -11,6 +11,7 @@ from noflite.report.formats import Table
 from noflite.report.papers import infs_tables, noflite_tables, published
 from noflite.report.results import Results
 
+_HEADLINE = ("ll_kde", "ll_exact", "sqrt_pehe", "sqrt_pehe_realised", "cate_coverage", "coverage")
 _RANKS_SHOWN = 10
 
 
@@ -58,7 +59,7 @@ def write_report(folder: Path) -> None:
 def _print_summary(results: Results, wins: list[Table], rankings: list[Table]) -> None:
     console = Console()
     shown = (
-        *tables.leaderboards(results.individuals, ("ll_kde", "ll_exact", "sqrt_pehe", "coverage")),
+        *tables.leaderboards(results.individuals, _HEADLINE),
         *published.brief(results.individuals),
         *tables.leaderboards(results.populations, ("log_prob_out_0", "log_prob_out_1")),
         *wins,

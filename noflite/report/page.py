@@ -17,7 +17,7 @@ from noflite.report.results import Results
 from noflite.report.summary import summarise
 from noflite.report.tables import leaderboards
 
-_PLOTTED_METRICS = ("sqrt_pehe", "ll_kde", "log_prob_out_0", "log_prob_out_1")
+_PLOTTED_METRICS = ("sqrt_pehe", "sqrt_pehe_realised", "ll_kde", "log_prob_out_0", "log_prob_out_1")
 _STRIP_WIDTH = 300  # in pixels
 _AXIS_REACH = 2  # beyond the quartiles, in interquartile ranges
 _PROVENANCE_HEADER = (

@@ -23,7 +23,7 @@ POPULATION_MODELS = ("tarnet", "mdn", "cnf", "kde", "dkme", "cnf_ts", "infs_unco
 
 _CSV_COLUMNS = ["dataset", "model", "variant", "seed", "replication", "split", "metric", "value"]
 _DATA_ORDER = ("ihdp", "ihdp_sim", "edu", "edu_sim", "news", "news_sim", "acic2016_10", "acic2016", "acic2018")
-_BASELINES = ("constant", "bart", "cmgp", "ganite", "cevae", "ccn")
+_BASELINES = ("constant", "bart", "bcf", "causal_forest", "cmgp", "ganite", "cevae", "ccn")
 _MODEL_ORDER = (*_BASELINES, *POPULATION_MODELS, "infs_default", "noflite", "noflite_auto")
 
 
