@@ -98,6 +98,15 @@ def test_a_wide_table_keeps_its_ordinary_columns_and_only_words_are_counts(kind)
     assert_allclose(features(x)[:, :4], standardised(ordinary), atol=1e-9)
 
 
+def test_words_that_are_only_marked_are_told_from_many_categories():
+    rng = np.random.default_rng(0)
+    marks = rng.random((400, 2000)) < rng.uniform(0.005, 0.025, (400, 1))
+    categories = np.eye(80)[rng.integers(80, size=(400, 25))]
+    assert Features.fit(1.0 * marks).counts
+    assert not Features.fit(categories.reshape(400, -1)).counts
+    assert not Features.fit(categories[:, :, 1:].reshape(400, -1)).counts
+
+
 @pytest.mark.parametrize("kind", ["diagnoses", "words"])
 def test_the_components_hold_what_the_columns_share(kind):
     x = block(kind, 3000, np.random.default_rng(0))

@@ -18,6 +18,7 @@ _SCREENED = 48
 _COMMON_SHARE = 0.02  # an indicator that is 1 in fewer rows is rare
 _COMMON_SHARE_AMONG_WORDS = 0.1  # a word in more documents is hardly ever without a repeat
 _LEAST_WORDS = 100
+_LEAST_LENGTH = 20  # of the median document, in distinct words
 _MOST_SHARE_OF_A_WORD = 0.9
 _MOST_SIZE_OF_A_WORD = 10  # in multiples of the median word's mean nonzero count
 _LEAST_SHARED_VARIANCE = 1.1  # no rare indicator alone has a variance over 1, nor does any mix of one category's
@@ -72,7 +73,7 @@ class Features:
             is_kept, counts = _ordinary_columns(x)
             if not is_kept.all():
                 kept = np.flatnonzero(is_kept)
-                projection = _fit_projection(x[:, ~is_kept], counts, seed, may_be_empty=is_kept.any())
+                projection = _fit_projection(x[:, ~is_kept], counts, seed, may_be_empty=kept.size > 0)
         unscaled = cls(counts, projection, Scaling(np.zeros(1), np.ones(1)), kept, limits, outer_limits)
         return replace(unscaled, scaling=Scaling.of_covariates(unscaled._reduced(x)))
 
@@ -153,31 +154,40 @@ def _explained(arm: Observed) -> Array:
 
 
 def _ordinary_columns(x: Matrix) -> tuple[Array, bool]:
-    """Tell which columns of a wide table to keep as they are, and whether the others are word counts.
-
-    Many columns that are mostly 0 and never negative are word counts, unless they are indicators: a word may repeat.
-    """
+    """Tell which columns of a wide table to keep as they are, and whether the others are word counts."""
     shares = nonzero_shares(x)
     indicators = are_indicators(x)
-    quantities = ~indicators
-    never_negative = (x < 0).sum(axis=0) == 0
-    plainly_words = quantities & never_negative & (shares < 0.5)
-
-    if plainly_words.sum() > _LEAST_WORDS:
-        sizes = x.sum(axis=0) / np.maximum(shares * x.shape[0], 1)
-        small = sizes <= _MOST_SIZE_OF_A_WORD * np.median(sizes[plainly_words])
-        rare = shares <= np.where(indicators, _COMMON_SHARE_AMONG_WORDS, _MOST_SHARE_OF_A_WORD)
-        words = never_negative & small & rare
-        if (~words).sum() <= MOST_COLUMNS:
-            return ~words, True
+    words = _word_columns(x, shares, indicators)
+    if (~words).sum() <= MOST_COLUMNS:
+        return ~words, True
 
     kept = np.zeros(x.shape[1], bool)
-    for kind in (quantities, indicators & (shares >= _COMMON_SHARE)):
+    for kind in (~indicators, indicators & (shares >= _COMMON_SHARE)):
         if kept.sum() + kind.sum() <= MOST_COLUMNS:
             kept |= kind
     if (~kept).sum() <= _COMPONENTS:  # reducing so few would save nothing
         kept[:] = True
     return kept, False
+
+
+def _word_columns(x: Matrix, shares: Array, indicators: Array) -> Array:
+    """Tell which columns count words, or the like, from each one's share of nonzero values and whether it is 0/1.
+
+    A table has words if many columns are mostly 0, never negative, and not indicators, since words repeat. Or else it
+    marks which words occur. Then a row has many ones, and their number varies far more than it can among categories.
+    """
+    never_negative = (x < 0).sum(axis=0) == 0
+    repeating = ~indicators & never_negative & (shares < 0.5)
+    if repeating.sum() > _LEAST_WORDS:
+        sizes = x.sum(axis=0) / np.maximum(shares * x.shape[0], 1)
+        small = sizes <= _MOST_SIZE_OF_A_WORD * np.median(sizes[repeating])
+        rare = shares <= np.where(indicators, _COMMON_SHARE_AMONG_WORDS, _MOST_SHARE_OF_A_WORD)
+        return never_negative & small & rare
+    lengths = x @ indicators.astype(float)
+    marks = indicators & (shares <= _COMMON_SHARE_AMONG_WORDS)
+    if marks.sum() > _LEAST_WORDS and np.median(lengths) >= _LEAST_LENGTH and lengths.var() > 2 * lengths.mean():
+        return marks
+    return np.zeros(x.shape[1], bool)
 
 
 def _fit_projection(x: Matrix, counts: bool, seed: int, *, may_be_empty: bool) -> Array:
