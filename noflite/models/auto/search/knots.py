@@ -76,12 +76,13 @@ class Bins:
     @classmethod
     def of(cls, x: Array, column: int, max_bins: int) -> Bins:
         """Give each value of a column of `x` its own bin, or cut at quantiles if there are more than `max_bins`."""
-        distinct = np.unique(x[:, column])
+        ordered = np.sort(x[:, column])
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         tops = distinct
         if len(distinct) > max_bins:
             # These levels lie closer together in the tails, where values are far apart.
             levels = (1 - np.cos(np.linspace(0, np.pi, max_bins))) / 2
-            tops = np.unique(np.quantile(x[:, column], levels, method="higher"))
+            tops = np.unique(ordered[np.ceil((len(ordered) - 1) * levels).astype(int)])
         next_values = distinct[np.minimum(np.searchsorted(distinct, tops) + 1, len(distinct) - 1)]
         knots = (tops + next_values) / 2
 
@@ -91,7 +92,8 @@ class Bins:
 
         fullest = int(counts.argmax())
         counts[fullest] = 0
-        rows = np.argsort(bin_of_row, kind="stable").astype(np.int32)
+        # Short integers are sorted in linear time.
+        rows = np.argsort(bin_of_row.astype(np.min_scalar_type(max_bins)), kind="stable").astype(np.int32)
         return cls(column, centres, knots, fullest, rows[bin_of_row[rows] != fullest], counts)
 
 

@@ -217,7 +217,7 @@ class ForwardPass:
         direction = self._orthogonal_direction(term)
         if direction is None:
             return False
-        coefficient = direction @ self._residual
+        coefficient = float(direction @ self._residual)
         self._update_candidates(direction, coefficient)
         self._terms.append(term)
         self._orthonormal = np.vstack([self._orthonormal, direction])
