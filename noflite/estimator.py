@@ -21,7 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
 from noflite.data.arguments import read_arguments
-from noflite.data.ordering import arrange
+from noflite.data.design import KEYWORDS, design_of, require_honoured
+from noflite.data.ordering import arrange, arrange_covariates
 from noflite.data.preparing import Columns, numbers_for_rows, prepare
 from noflite.distributions import Distribution, average, difference
 from noflite.distributions.copula import check_rho
@@ -36,8 +37,6 @@ from noflite.training.threads import one_thread
 
 _POPULATION_ROWS = 50_000
 _EFFECT_STREAM = 2  # each arm's draws come from the random stream of its own number
-_DESIGN_FIELDS = {"sample_weight": "weight", "groups": "cluster", "propensity": "propensity"}
-"""The field of `Observed` that each of these keywords of `fit` fills."""
 _FITTED_ATTRIBUTES = (
     "training_columns_",
     "n_features_in_",
@@ -111,8 +110,8 @@ class Estimator(BaseEstimator, ABC):
     prediction_settings: ClassVar[tuple[str, ...]] = ()
 
     # With scikit-learn's metadata routing on, a Pipeline or a search passes these on without being asked to.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(["treatment", "control", *_DESIGN_FIELDS], True)
-    __metadata_request__score: ClassVar[dict[str, bool]] = dict.fromkeys(["treatment", *_DESIGN_FIELDS], True)
+    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(["treatment", "control", *KEYWORDS], True)
+    __metadata_request__score: ClassVar[dict[str, bool]] = dict.fromkeys(["treatment", *KEYWORDS], True)
 
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
@@ -376,7 +375,10 @@ class Estimator(BaseEstimator, ABC):
         """
         arm = self._arm(treatment)
         with self._threads():
-            distribution = self._populations()[arm] if X is None else average(self._outcomes(self._encode(X)[0])[arm])
+            if X is None:
+                distribution = self._populations()[arm]
+            else:
+                distribution = average(self._outcomes(arrange_covariates(self._encode(X)[0]))[arm])
         return self._seeded(distribution, stream=arm)
 
     def quantile_effect(self, level: ArrayLike) -> Array:
@@ -533,11 +535,7 @@ class Estimator(BaseEstimator, ABC):
 
     def check_design(self, table: Observed) -> None:
         """Raise an `InputError` if a table has weights, clusters or a propensity that this model can't honour."""
-        for keyword, field in _DESIGN_FIELDS.items():
-            if getattr(table, field) is not None and keyword not in self.honours:
-                raise InputError(
-                    f"{type(self).__name__} can't honour {keyword} (--{field}). AutoNoflite (--model noflite_auto) can."
-                )
+        require_honoured(table, self.honours, type(self).__name__)
 
     def is_fitted_to(self, table: Observed) -> bool:
         """Tell whether the last fit was to exactly this arranged table, with its weights, clusters and propensity."""
@@ -631,5 +629,4 @@ class Estimator(BaseEstimator, ABC):
 
 
 def _design_checksums(table: Observed) -> dict[str, str]:
-    parts = {field: getattr(table, field) for field in _DESIGN_FIELDS.values()}
-    return {field: fingerprint.of_arrays([values]) for field, values in parts.items() if values is not None}
+    return {keyword: fingerprint.of_arrays([values]) for keyword, values in design_of(table).items()}

@@ -102,6 +102,15 @@ def test_the_seed_reaches_everything(name, make_table):
         assert not np.allclose(first.effect(table.x), other.effect(table.x))
 
 
+@pytest.mark.parametrize("name", [*MODELS, *POPULATION_MODELS])
+def test_the_order_of_the_rows_changes_nothing(name, make_table):
+    table = make_table(60)
+    models = [fit(brief(name), rows) for rows in (table, table[np.argsort(table.y)])]
+    assert_array_equal(*(model.quantile_effect([0.2, 0.5]) for model in models))
+    if models[0].for_individuals:
+        assert_array_equal(*(model.effect(table.x) for model in models))
+
+
 @every_model
 def test_fitting_many_equals_fitting_each(name, make_table):
     tables, models = [make_table(50), make_table(80, seed=1)], [brief(name, seed) for seed in (0, 1)]
@@ -118,7 +127,7 @@ def test_a_bad_table_fails_alone(name, make_table):
     models = [brief(name) for _ in range(5)]
     *failures, doubtful, last = fit_many(models, [*bad, coarse, good])
     assert [type(error) for error in failures] == [InputError] * 3
-    assert (doubtful is not None) == models[0].for_populations
+    assert (doubtful is not None) == (models[0].for_populations or name == "noflite")
     assert last is None
     assert_allclose(models[-1].quantile_effect(0.5), fit(brief(name), good).quantile_effect(0.5), atol=1e-3)
     with pytest.raises(NotFittedError):

@@ -132,7 +132,7 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
         treated=table.t,
         outcome=table.y,
         means=columns["means"],
-        propensity=assignment.held_out_propensity if table.propensity is None else table.propensity,
+        propensity=assignment.held_out_propensity,
         pit=columns["cdf_below"] + rng.random(len(table)) * (columns["cdf"] - columns["cdf_below"]),
         log_likelihood=columns["log_likelihood"],
         baseline_log_likelihood=columns["baselines"][:, better_baseline],

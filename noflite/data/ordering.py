@@ -35,7 +35,7 @@ def arrange(table: Observed) -> tuple[Observed, Array]:
         The position in `table` of each arranged row.
     """
     weight = relative_weights(table.weight)
-    by_covariates = _refine(np.zeros(len(table), int), _covariate_keys(table.x))
+    by_covariates = _covariate_ranks(table.x)
     others = [table.t, table.y, weight, table.propensity]
     ranks = _refine(by_covariates, [values.take for values in others if values is not None])
     if table.cluster is None:
@@ -44,8 +44,21 @@ def arrange(table: Observed) -> tuple[Observed, Array]:
         cluster = np.unique(table.cluster, return_inverse=True)[1]
     if cluster is not None:
         ranks = _refine(ranks, [cluster.take])
-    order = np.argsort(ranks, kind="stable")[np.random.default_rng(_SHUFFLE_SEED).permutation(len(table))]
+    order = _shuffled(ranks)
     return replace(table, weight=weight, cluster=cluster)[order], order
+
+
+def arrange_covariates(x: Matrix) -> Matrix:
+    """Put covariates alone into the order that `arrange` gives them."""
+    return x[_shuffled(_covariate_ranks(x))]
+
+
+def _shuffled(ranks: Array) -> Array:
+    return np.argsort(ranks, kind="stable")[np.random.default_rng(_SHUFFLE_SEED).permutation(len(ranks))]
+
+
+def _covariate_ranks(x: Matrix) -> Array:
+    return _refine(np.zeros(x.shape[0], int), _covariate_keys(x))
 
 
 def _refine(ranks: Array, keys: Iterable[_Key]) -> Array:
