@@ -301,7 +301,7 @@ def test_the_command_reads_the_design(run, monkeypatch):
     for fact in ("67 of weight 0", "weights: w, 1.125 or 2.25", "school, 20 of them", "treated: p, always 0.25"):
         assert fact in printed
     assert list(load("model").feature_names_in_) == ["a", "b"]
-    assert "as given, is between 0.40 and 0.40" in run(frame, "--propensity 0.4")[1]
+    assert "as given, is 0.4 for every row" in run(frame, "--propensity 0.4")[1]
     assert "line 7, '-1.0' is negative" in run(frame.assign(w=frame.w.where(frame.index != 5, -1)), options)[1]
     assert "above 0 and below 1, unlike 50.0" in run(frame, "--propensity 50")[1]
     assert "only one role" in run(frame, "--cluster t")[1]

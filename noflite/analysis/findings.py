@@ -58,9 +58,11 @@ class Findings:
         rows = self.assessment.rows
         low, high = np.quantile(rows.propensity, [0.01, 0.99])
         known = " as given," if rows.propensity_is_known else ""
+        extent = f"between {low:.2f} and {high:.2f} for 98% of rows"
+        if not np.ptp(rows.propensity):
+            extent = f"{low:.3g} for every row"
         return [
-            f"The propensity, a row's chance of being treated,{known} is between {low:.2f} and {high:.2f} for 98% of "
-            "rows.",
+            f"The propensity, a row's chance of being treated,{known} is {extent}.",
             f"{self.model.outside_overlap(self.data.x).mean():.1%} of the rows are outside the overlap, as "
             "`noflite predict` marks them.",
         ]
