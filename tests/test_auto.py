@@ -121,7 +121,8 @@ def test_spending_that_is_mostly_zero():
     assert (distribution.cdf(-1e-6) == 0).all()
     assert np.abs(distribution.cdf(0) - (1 - buys(x, 1))).mean() < 0.06
     assert np.abs(distribution.cdf(20) - (1 - buys(x, 1) / 2)).mean() < 0.05
-    assert_allclose(model.effect(x).mean(), np.exp(3.245) * (buys(x, 1) - buys(x, 0)).mean(), rtol=0.3)
+    # The average effect's standard error is about 0.9.
+    assert_allclose(model.effect(x).mean(), np.exp(3.245) * (buys(x, 1) - buys(x, 0)).mean(), atol=1.8)
 
 
 @pytest.mark.parametrize("counts", [True, False])

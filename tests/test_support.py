@@ -194,3 +194,9 @@ def test_shared_noise_leaves_the_error_in_the_mean_effect():
     low, high = model.effect_distribution(x[800:], rho=1).interval(0.9)
     assert 0.8 < np.mean((low <= effect[800:]) & (effect[800:] <= high)) < 0.99
     assert model.effect_distribution([[0, 12, 0, 0]], rho=1).std() > y.std()
+
+
+def test_errors_that_grow_with_the_mean_are_no_sign_of_an_end():
+    table, means = study("skewed means")
+    errors = 0.03 * (means.arms + table.y.mean() / table.y.std()) * np.random.default_rng(1).normal(size=(1000, 2))
+    assert type(likelihood_of(table, replace(means, arms=means.arms + errors))) is Additive

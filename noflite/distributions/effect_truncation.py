@@ -26,6 +26,7 @@ def with_truncation(effect: Distribution, tail: float) -> Distribution:
 
     Examples
     --------
+    >>> import numpy as np
     >>> from noflite.distributions import Normal
     >>> outcome = Normal(loc=np.zeros(1), scale=np.ones(1))
     >>> with_truncation(difference(outcome, outcome), 0.05).quantile([0, 1]).round(2)

@@ -17,7 +17,8 @@ _MOST_DISTINCT_COUNTS = 0.75  # as a share of the rows. With more, whole numbers
 _CEILINGS = (1.0, 100.0)  # of proportions and of percentages
 _KNEE_LEVELS = (0.5, 1.0)  # the quantiles of the outcome at which the softplus may turn from exponential to linear
 _ROWS_TO_CHOOSE = 5000
-_TOLERATED_LOSS = 0.03  # the log-likelihood a row that a narrower support may cost
+_TIE = 0.02  # log-likelihoods a row that differ by less are taken as equal
+_CROWDING_GAP = 0.5  # outcomes crowd against an end if they come within this many SDs of their residuals
 _MOST_LEAKED = 0.01  # the share of the additive likelihood's mass that may lie outside a plausible support
 _LEAST_LEAKED_ROWS = 8
 _RESIDUAL_LEVELS = (np.arange(200) + 0.5) / 200
@@ -39,7 +40,7 @@ def fit_likelihood(table: Observed, means: Means, shift: float, scale: float) ->
     -------
     Likelihood
         `OrderedProbit` if the outcome has point masses. `Transformed` if it comes within one SD of 0, 1 or 100 without
-        passing it, unless additive noise explains it better and would seldom pass it either. Otherwise `Additive`.
+        passing it, and the residuals show that end to be more than chance. Otherwise `Additive`.
     """
     if _has_point_masses(table.y):
         return OrderedProbit.fit(table, means, shift, scale)
@@ -78,18 +79,23 @@ def _plausible_links(y: Array) -> list[tuple[str, float]]:
 def _choose_link(
     links: list[tuple[str, float]], table: Observed, means: Means, shift: float, scale: float
 ) -> tuple[str, float] | None:
-    """Take the narrowest support that costs little likelihood. None stands for the whole line."""
+    """Take the narrowest support that the residuals bear out. None stands for the whole line.
+
+    A link must explain them better than additive noise does, or as well if the outcomes crowd against its end. It is
+    also taken if additive noise would often have passed that end.
+    """
     fits = [Transformed.fit(table, means, shift, scale, *link) for link in links]
     # The flow starts from normal noise, so among links with one support the best has the most normal residuals.
     fits.sort(key=lambda fit: (fit.ends[1], -_normal_log_likelihood(fit, table, means)))
     additive = Additive.fit(table, means, shift, scale)
     scores = [_log_likelihood(fit, table, means) for fit in fits]
-    best = max(scores)
+    additive_score = _log_likelihood(additive, table, means)
+    mean = additive.project(own_arm(means.arms, table))
     for fit, score in zip(fits, scores, strict=True):
-        if score < best - _TOLERATED_LOSS:
+        if score < max(scores) - _TIE:
             continue
-        is_as_good = score >= _log_likelihood(additive, table, means) - _TOLERATED_LOSS
-        if is_as_good or _leaks(additive, fit.ends, table, means):
+        required = additive_score - _TIE if _crowds(table.y, mean, fit.ends) else additive_score + _TIE
+        if score >= required or _leaks(table.y, mean, fit.ends):
             return fit.link, fit.unit
     return None
 
@@ -107,14 +113,24 @@ def _log_likelihood(likelihood: Additive | Transformed, table: Observed, means: 
     return float(likelihood.log_slopes(table, means).mean() - entropy)
 
 
-def _leaks(additive: Additive, ends: tuple[float, float], table: Observed, means: Means) -> bool:
+def _thirds(mean: Array) -> list[Array]:
+    """Divide the rows into three groups, from the lowest means to the highest."""
+    return np.array_split(np.argsort(mean), 3)
+
+
+def _crowds(y: Array, mean: Array, ends: tuple[float, float]) -> bool:
+    """Tell whether an outcome is close to an end, by the measure of the noise in the rows whose means are nearest."""
+    lowest, _, highest = (_CROWDING_GAP * (y - mean)[rows].std() for rows in _thirds(mean))
+    return bool(y.min() - ends[0] < lowest or ends[1] - y.max() < highest)
+
+
+def _leaks(y: Array, mean: Array, ends: tuple[float, float]) -> bool:
     """Tell whether additive noise would have put so many outcomes beyond these ends that their absence is no accident.
 
     Each row is given the residuals of the third of the rows whose means are most like its own.
     """
-    mean = additive.project(own_arm(means.arms, table))
     leaked = 0.0
-    for rows in np.array_split(np.argsort(mean), 3):
-        outcomes = mean[rows, None] + np.quantile(table.y[rows] - mean[rows], _RESIDUAL_LEVELS)
+    for rows in _thirds(mean):
+        outcomes = mean[rows, None] + np.quantile(y[rows] - mean[rows], _RESIDUAL_LEVELS)
         leaked += ((outcomes < ends[0]) | (outcomes > ends[1])).mean(axis=1).sum()
-    return leaked > max(_LEAST_LEAKED_ROWS, _MOST_LEAKED * len(table))
+    return leaked > max(_LEAST_LEAKED_ROWS, _MOST_LEAKED * len(y))
