@@ -25,6 +25,7 @@ from torch.overrides import TorchFunctionMode
 
 from noflite import AutoNoflite, INFs, Noflite, load
 from noflite.distributions import Continuous
+from noflite.distributions.uncertain import UncertainEffect
 from noflite.errors import InputError, Unsupported
 from noflite.models.batch import fit_many
 from noflite.models.neural import NeuralEstimator
@@ -74,10 +75,13 @@ def test_learns_an_effect_distribution(name, make_table):
     assert_allclose(distribution.cdf(distribution.quantile(0.3)), 0.3, atol=0.01)
     assert_allclose(distribution.expected_utility(lambda effect: effect), distribution.mean(), atol=5e-3)
     assert model.interventional_distribution(1, x).mean() == pytest.approx(arms[1].mean().mean(), abs=0.02)
-    grid = np.linspace(-12, 12, 4000)[None]
-    gaps = arms[0].cdf(grid) - arms[1].cdf(grid)
-    makarov = gaps.max(axis=1).clip(0), 1 + gaps.min(axis=1).clip(max=0)
-    assert_allclose(distribution.prob_positive_bounds(), makarov, atol=0.02)
+    low, high = distribution.prob_positive_bounds()
+    if isinstance(distribution, UncertainEffect):  # its bounds are averaged over the error of its mean
+        assert_allclose(distribution.prob_positive().clip(low, high), distribution.prob_positive(), atol=1e-3)
+    else:
+        grid = np.linspace(-12, 12, 4000)[None]
+        gaps = arms[0].cdf(grid) - arms[1].cdf(grid)
+        assert_allclose((low, high), (gaps.max(axis=1).clip(0), 1 + gaps.min(axis=1).clip(max=0)), atol=0.02)
     assert_array_equal(model.effect_distribution(x).interval(), distribution.interval())
     assert_allclose(model.effect(x[5:8]), distribution.mean()[5:8], atol=1e-4)
     if isinstance(distribution, Continuous):
