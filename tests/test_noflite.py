@@ -5,7 +5,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from noflite import Noflite
+from noflite.models.batch import fit_many
 from noflite.models.noflite.flows import LAYERS
+from noflite.observed import Observed
 
 VARIANTS = [
     *({"flow": flow, "prior": prior} for flow in LAYERS for prior in ("normal", "student")),
@@ -53,6 +55,33 @@ def test_the_defaults_are_calibrated(make_table):
     assert 0.86 < np.mean(truth.cdf(high) - truth.cdf(low)) < 0.94
     assert np.sqrt(np.mean((distribution.mean() - truth.mean()) ** 2)) < 0.25
     assert np.isinf(distribution[:3].quantile([0, 1])).all()
+
+
+def small_study(rows, columns, slope, seed):
+    """A confounder with this slope, useless columns and a category, and an effect of 1.5."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, columns))
+    x[:, -3:] = np.eye(3)[rng.integers(3, size=rows)]
+    t = rng.normal(size=rows) < 0.5 * x[:, 0]
+    return Observed(x, t, slope * x[:, 0] + 1.5 * t + rng.normal(size=rows))
+
+
+@pytest.mark.parametrize(("rows", "columns", "slope"), [(120, 6, 1.5), (60, 6, 1.5), (300, 20, 0.6)])
+def test_the_defaults_find_the_signal_in_a_small_table(rows, columns, slope):
+    tables = [small_study(rows, columns, slope, seed) for seed in range(4)]
+    models = [Noflite(steps=500, n_jobs=1, random_state=seed) for seed in range(4)]
+    assert fit_many(models, tables, None) == [None] * 4
+    x = small_study(300, columns, slope, seed=9).x
+    for model in models:
+        error = model.outcome_distribution(x, 0).mean() - slope * x[:, 0]
+        assert error.std() < 0.65 * slope  # a constant's is the slope
+    assert np.mean([model.effect(x) for model in models]) == pytest.approx(1.5, abs=0.35)
+
+
+def test_a_numeric_l1_pulls_every_weight_to_zero(make_table):
+    table = make_table(100)
+    model = Noflite(l1=5.0, steps=200, random_state=0).fit(table.x, table.y, treatment=table.t)
+    assert max(np.abs(weight).max() for weight in model.weights_.values()) < 0.01
 
 
 def test_truncation_cuts_each_arm_at_prediction_only(make_table):

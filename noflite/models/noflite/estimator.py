@@ -8,6 +8,7 @@ import numpy as np
 from noflite.arrays import Array, Matrix
 from noflite.data.scaling import Scaling
 from noflite.distributions import Continuous, truncate
+from noflite.models.continuity import require_continuous
 from noflite.models.neural import NeuralEstimator
 from noflite.models.noflite.flows import LAYERS, Flow
 from noflite.models.noflite.network import NofliteNetwork
@@ -33,6 +34,7 @@ class Noflite(NeuralEstimator):
 
     The individual treatment effect is the difference of the two outcomes. They are taken to be independent given x,
     unless a prediction is given `rho`. The defaults suit data of any scale. The paper's settings are in ``conf/``.
+    The outcome must be continuous: one with few values or a point mass, such as many zeros, is refused.
 
     Parameters
     ----------
@@ -67,7 +69,8 @@ class Noflite(NeuralEstimator):
     mmd : float, default=0.01
         The weight of the squared distance between the arms' mean representations, which is a maximum mean discrepancy.
     l1 : float or "auto", default="auto"
-        The weight of the L1 penalty. "auto" is 8 / rows.
+        The weight of the L1 penalty. "auto" is 8 / rows, and pulls the weights towards a network whose mean is linear
+        in the representation, not towards 0. So a small table's signal is shrunk, as by a lasso, but isn't lost.
     l2 : float, default=0
         Adam's coupled weight decay.
     noise_x : float, default=0
@@ -216,6 +219,11 @@ class Noflite(NeuralEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    def _start_fit(self, table: Observed) -> Observed:
+        table = super()._start_fit(table)
+        require_continuous(table, self)
+        return table
+
     def _scaling(self, table: Observed) -> Scaling:
         return Scaling.of(table, x=self.standardize, y=self.standardize or self.flow_layers > 0)
 
@@ -237,9 +245,10 @@ class Noflite(NeuralEstimator):
         )
 
     def _settings(self, table: Observed, scaling: Scaling) -> dict[str, Array | float]:
+        l1 = {"l1": 0.0, "centred_l1": _AUTO_L1 / len(table)} if self.l1 == "auto" else {"l1": float(self.l1)}
         return {
             "mmd": self.mmd,
-            "l1": _AUTO_L1 / len(table) if self.l1 == "auto" else float(self.l1),
+            **l1,
             "l2": self.l2,
             "noise_x": self.noise_x,
             "noise_y": self.noise_y if self.standardize else self.noise_y / scaling.y_scale,

@@ -32,6 +32,7 @@ from noflite.training.optimizers import Optimizer
 _LOG_SCALE_LIMIT = 15.0
 _GRADIENT_CLIP = 10.0
 _CONDITIONER_SHRINKAGE = 10  # the conditioner's last layer starts this many times smaller than usual
+_MEAN_GAIN = 0.25  # the centre of the mean head's last weights; chosen on simulated tables of 60 to 400 rows
 _KNOT_TOLERANCE = 1e-2  # the first knots need only lie near their scores, because the score is then evaluated at them
 _NUMBERS_A_KNOT = 4  # a rough size, by which the rows are cut into blocks
 
@@ -125,7 +126,7 @@ class NofliteNetwork(Network):
         """Compute -E[log p(y | x, t)] + mmd ‖E[φ(x) | t = 1] - E[φ(x) | t = 0]‖², where φ is the representation.
 
         The second term is the squared maximum mean discrepancy (MMD) between the arms, with a linear kernel. The
-        optimizer adds the L1 and L2 penalties.
+        optimizer adds the L1 and L2 penalties, except for an L1 penalty that is given as the setting "centred_l1".
         """
         noise = self._covariate_noise(weights, batch) if self.noisy_x else None
         representation = self._balancer(weights, covariates(batch), offset=noise)
@@ -133,7 +134,10 @@ class NofliteNetwork(Network):
         log_density = self._log_density(y, *self._outputs(weights, representation))
         arm_means = representation.mean(-1)
         imbalance = (arm_means[:, 1] - arm_means[:, 0]).square().sum(-1)
-        return batch["mmd"] * imbalance - row_mean(batch, log_density)
+        loss = batch["mmd"] * imbalance - row_mean(batch, log_density)
+        if "centred_l1" in batch:
+            loss = loss + batch["centred_l1"] * self._distance_from_centre(weights)
+        return loss
 
     def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
         """Predict the parameters of each row's distribution in each arm.
@@ -183,6 +187,36 @@ class NofliteNetwork(Network):
         knots = np.vstack([self.flow.inverse(latents[rows], raw[rows], _KNOT_TOLERANCE) for rows in row_blocks])
         return SplineDistribution.trace(score, np.sort(knots))
 
+    def _distance_from_centre(self, weights: Tensors) -> Tensor:
+        """Give each member's L1 distance from the `_centre`. The prior's overall mean and scale don't count.
+
+        The mean is a product of several layers' weights. If all are pulled to 0, the likelihood's gradient vanishes
+        there and the penalty's doesn't, so a constant prediction is a local minimum however strong the signal is.
+        """
+        flat = torch.cat([weights[name].flatten(1) for name in self._centre], dim=1)
+        centre, counts = _flat_centre(self, flat.dtype, flat.device)
+        return ((flat - centre).abs() * counts).sum(1)
+
+    @cached_property
+    def _centre(self) -> dict[str, Array]:
+        """The weights that "centred_l1" pulls towards, with NaN for those that it leaves free.
+
+        They are 0, except on the path from the balancer's first layer to the mean. There each hidden layer is the
+        identity, and the last layer adds up the units.
+        """
+        centre = {name: np.zeros(weight.shape) for name, weight in self.layout().items()}
+        _, *hidden_layers, last_layer = (
+            part.weight_name(layer)
+            for part in (self._balancer, self._encoder, self._mean_head)
+            for layer in range(len(part.widths))
+        )
+        for name in hidden_layers:
+            centre[name][:, : self.hidden] = np.eye(self.hidden)
+        centre[last_layer][:, : self.hidden] = _MEAN_GAIN
+        for head in (self._mean_head, self._log_scale_head):
+            centre[head.bias_name(self.prior_layers - 1)][:] = np.nan
+        return centre
+
     def _conditioner_layout(self) -> dict[str, Weight]:
         """Start the conditioner's output near zero. If it reads nothing, it is only its last bias."""
         conditioner = self._conditioner
@@ -225,6 +259,14 @@ class NofliteNetwork(Network):
             inputs = {"x": (representation,), "xt": (representation, t), "t": (t[..., :1],)}[self.conditioning]
             offsets = self._conditioner(weights, *inputs)
         return offsets + _identity_parameters(self.flow, representation.dtype, representation.device)
+
+
+@cache
+def _flat_centre(network: NofliteNetwork, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Give a network's centre as one vector, and which of its entries count. A CUDA graph needs them made only once."""
+    flat = np.concatenate([part.ravel() for part in network._centre.values()])
+    centre = torch.tensor(np.nan_to_num(flat), dtype=dtype, device=device)
+    return centre, torch.tensor(np.isfinite(flat), dtype=dtype, device=device)
 
 
 @cache
