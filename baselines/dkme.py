@@ -13,7 +13,7 @@ from noflite.data.splitting import split
 from noflite.distributions import Distribution
 from noflite.errors import Unsupported
 from noflite.estimator import Estimator
-from noflite.models.infs.first_stage import require_continuous
+from noflite.models.continuity import require_continuous
 from noflite.observed import Observed
 from noflite.rules import RATE, SIZE, Rule
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from noflite.baselines.cnf import CNF
@@ -15,21 +16,23 @@ from noflite.baselines.smoothing import kernel_estimate
 from noflite.baselines.tarnet import NormalHead, TARNet
 from noflite.datasets.polynomial import Polynomial
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, signal, special, stats
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 
 from noflite import AutoNoflite, INFs, Noflite, load
+from noflite.cli import main
 from noflite.distributions import Discrete, EmpiricalDistribution, Normal, NormalMixture, average, truncate
 from noflite.errors import InputError, Unsupported
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
 from noflite.metrics.population import wasserstein
 from noflite.models.batch import fit_many
-from noflite.models.infs.correction import Histogram, correction_weights
+from noflite.models.infs.correction import Histogram, correction_weights, one_step
 from noflite.models.infs.heads import SplineHead
 from noflite.models.infs.target import TargetFlows
+from noflite.observed import Observed
 from noflite.training.network import Member
 from noflite.training.stack import Stack
 from noflite.training.trainer import train
@@ -51,6 +54,10 @@ MODELS = {
 
 def fit(model, table):
     return clone(model).set_params(random_state=0).fit(table.x, table.y, treatment=table.t)
+
+
+def class_name(model):
+    return type(model).__name__
 
 
 def mass(distribution):
@@ -85,30 +92,88 @@ def test_the_defaults_do_not_overfit_a_small_wide_table(make_table):
     assert np.mean(np.abs(pit_values - 0.5) < 0.45) == pytest.approx(0.9, abs=0.07)
 
 
-def test_one_heavily_weighted_row_gets_no_spike():
+def peaks(distribution, points):
+    """The density's heights at its peaks, without those that rise less than a twentieth of the highest."""
+    density = np.exp(distribution.log_prob(points)).ravel()
+    return density[signal.find_peaks(density, prominence=density.max() / 20)[0]]
+
+
+class Wrong(INFs):
+    """Its outcome model ignores the data."""
+
+    def _outcomes(self, x):
+        return (Normal(np.full(len(x), 0.5), np.full(len(x), 2.0)),) * 2
+
+
+def test_the_roughness_penalty_removes_a_spike_that_few_rows_show():
     edges, points, flows = np.linspace(-4, 4, 161), np.linspace(-1, 1, 2001), TargetFlows(1, SplineHead(10))
-    masses = 0.98 * np.diff(stats.norm.cdf(edges)) + 0.02 * (np.arange(160) == 80)  # a weight of 20 in 1,000 rows
+    masses = 0.98 * np.diff(stats.norm.cdf(edges)) + 0.02 * (np.arange(160) == 80)
     cells = TargetFlows.settings([Histogram(edges, masses)] * 2, 0, 1)
-    settings = [cells | {"lr": 0.03, "smoothing": smoothing / 1000} for smoothing in (0, INFs().smoothing)]
-    distributions = (
-        flows.distributions(w, cells["box"])
-        for w in train([Member(flows, 1000, 0, (0, 0), {}, own) for own in settings])
-    )
-    rough, smooth = (np.exp(distribution[0].log_prob(points)).max() for distribution in distributions)
-    assert smooth < 0.5 < rough
+    settings = cells | {"lr": 0.03, "smoothing": INFs().smoothing / np.array([100_000, 200])}
+    (weights,) = train([Member(flows, 1000, 0, (0, 0), {}, settings)])
+    many, few = np.exp(flows.distributions(weights, cells["box"]).log_prob(points[None])).max(axis=1)
+    assert few < 0.5 < many
+
+
+def test_one_heavily_weighted_row_gets_no_spike():
+    rng = np.random.default_rng(0)
+    x, y, t = rng.normal(size=(400, 1)), rng.normal(size=400), np.arange(400) % 2 == 0
+    propensity = np.full(400, 0.5)
+    propensity[0], y[0] = 0.051, 1.0  # this row is 5% of the treated arm's estimate
+    model = Wrong(steps=1, target_steps=500, target_lr=0.03, random_state=0)
+    model.fit(x, y, treatment=t, propensity=propensity)
+    assert peaks(model.interventional_distribution(1), np.linspace(-4, 4, 2001)) == pytest.approx([0.39], abs=0.07)
+
+
+def test_rows_beyond_an_arms_outcomes_make_no_spike():
+    data = Polynomial(b=3)
+    table, points = data.load(8).train, np.linspace(-10, 25, 2001)
+    model = fit(INFs(target_steps=500, target_lr=0.03), table)
+    for arm, truth in enumerate(data.populations()):
+        assert peaks(model.interventional_distribution(arm), points).max() < 1.5 * peaks(truth, points).max()
+        assert model.outcome_distribution(table.x, arm).std().min() > 0.5  # the noise's SD is 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"shift": False, "sparsity": 0, "bins": 20, "noise_r": 0.1}], ids=str)
+def test_a_dozen_treated_rows_make_no_comb(settings):
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(1000, 3)), np.arange(1000) < 12
+    table = Observed(x, t, x[:, 0] + t + rng.normal(size=1000))
+    model = fit(INFs(steps=400, target_steps=500, target_lr=0.03, **settings), table)
+    (height,) = peaks(model.interventional_distribution(1), np.linspace(-6, 8, 2001))
+    assert height < 2 * stats.norm(1, 2**0.5).pdf(1)
+
+
+def test_a_rare_arm_is_corrected():
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(4000, 2)), np.arange(4000) < 110
+    table = Observed(x, t, 3 * t + rng.normal(size=4000))
+    model = fit(Wrong(steps=600, target_steps=300, target_lr=0.03), table)
+    assert model.interventional_distribution(1).mean()[0] == pytest.approx(3, abs=0.3)
+    assert one_step(model, table)[1].effective_rows == pytest.approx(110, rel=0.1)
+
+
+def test_a_known_propensity_replaces_the_learned_one():
+    rng = np.random.default_rng(0)
+    x, stratum = rng.normal(size=(4000, 1)), rng.random(4000) < 0.5  # the design used a stratum that x lacks
+    propensity = np.where(stratum, 0.8, 0.2)
+    t = rng.random(4000) < propensity
+    y = 2 * stratum + t + rng.normal(size=4000)
+    model = INFs(steps=100, target_steps=300, target_lr=0.03, random_state=0)
+    assert model.fit(x, y, treatment=t).quantile_effect(0.5) > 2
+    assert model.fit(x, y, treatment=t, propensity=propensity).quantile_effect(0.5) == pytest.approx(1, abs=0.2)
+    with pytest.raises(InputError, match="correction=True"):
+        INFs(correction=False).fit(x, y, treatment=t, propensity=propensity)
 
 
 def test_the_correction_rescues_a_wrong_outcome_model(make_table):
-    class Wrong(INFs):
-        def _outcomes(self, x):
-            return (Normal(np.full(len(x), 0.5), np.full(len(x), 2.0)),) * 2
-
+    class RightPropensity(Wrong):
         def _propensity(self, x):
             return special.expit(0.7 * x[:, 0] - 0.4)
 
     errors = {}
     for correction in (True, False):
-        model = fit(Wrong(correction=correction, steps=1, target_steps=300, target_lr=0.03), make_table(8000))
+        model = fit(RightPropensity(correction=correction, steps=1, target_steps=300, target_lr=0.03), make_table(8000))
         distributions = zip(map(model.interventional_distribution, (0, 1)), [(0, 1.25**0.5), (2, 1.5)], strict=True)
         levels = np.linspace(0.02, 0.98, 49)
         errors[correction] = [
@@ -119,10 +184,12 @@ def test_the_correction_rescues_a_wrong_outcome_model(make_table):
     assert min(errors[False]) > 0.2
 
 
-def test_rows_unlikely_to_be_in_their_arm_give_no_correction():
-    control, treated = correction_weights(np.array([True, True, False, True]), np.array([0.25, 0.049, 0.5, 0.0]))
+def test_the_cut_on_the_correction_is_relative_to_the_arms_share():
+    control, treated = correction_weights(np.array([True, True, False, False]), np.array([0.25, 0.049, 0.5, 0.951]))
     assert_allclose(treated, [4, 0, 0, 0])
     assert_allclose(control, [0, 0, 2, 0])
+    _, treated = correction_weights(np.arange(100) < 2, np.r_[0.002, 0.001, np.full(98, 0.02)])
+    assert_allclose(treated[:2], [500, 0])
 
 
 def test_negative_masses_are_pooled_and_not_clipped():
@@ -188,11 +255,47 @@ def test_wasserstein_is_scipys():
     assert wasserstein(Normal(np.array([1.0]), np.array([1.5])), y) == pytest.approx(expected, rel=5e-3)
 
 
+NOT_CONTINUOUS = {
+    "binary": (lambda y, t: 1.0 * (y > 1), "only 2 values"),
+    "a scale of five": (lambda y, t: y.round().clip(-1, 3), "only 5 values"),
+    "mostly zero": (lambda y, t: np.exp(y) * (np.arange(len(y)) % 10 < 3), "is 0 in .* of the control rows"),
+    "zero in one arm": (lambda y, t: np.where(t, y, y.clip(0)), "is 0 in .* of the control rows"),
+    "a ceiling": (lambda y, t: y.clip(max=3), "is 3 in .* of the treated rows"),
+    "often unchanged": (lambda y, t: y * (np.arange(len(y)) % 4 > 0), "is 0 in"),
+    "small counts": (lambda y, t: np.floor(np.exp(y)), "is 0 in"),
+}
+
+
+@pytest.mark.parametrize("kind", NOT_CONTINUOUS)
+@pytest.mark.parametrize("model", [Noflite(steps=1), INFs(steps=1, target_steps=1), DKME()], ids=class_name)
+def test_an_outcome_without_a_density_is_refused(model, kind, make_table):
+    table = make_table(400)
+    outcome, message = NOT_CONTINUOUS[kind]
+    with pytest.raises(InputError, match=f"{message}.*Use AutoNoflite"):
+        fit(model, replace(table, y=outcome(table.y, table.t)))
+
+
+@pytest.mark.parametrize("model", [Noflite(steps=1), INFs(steps=1, target_steps=1)], ids=class_name)
+def test_a_rounded_or_repeated_outcome_is_fitted(model, make_table):
+    table = make_table(400)
+    counts = np.random.default_rng(0).poisson(6 + 2 * table.t).astype(float)
+    copies = table[np.tile(np.arange(60), 5)]
+    for rows in (replace(table, y=(2 * table.y).round()), replace(table, y=counts), copies):
+        assert np.isfinite(fit(model, rows).effect(table.x[:3])).all()
+
+
+@pytest.mark.parametrize("name", ["noflite", "infs"])
+def test_the_command_refuses_a_mostly_zero_outcome(name, make_table, tmp_path, capsys):
+    table = make_table(200)
+    pd.DataFrame({"x": table.x[:, 0], "t": table.t, "y": (table.y - 2).clip(0)}).to_csv(tmp_path / "a.csv", index=False)
+    arguments = ["fit", str(tmp_path / "a.csv"), "--treatment", "t", "--outcome", "y", "--model", name]
+    assert main([*arguments, "--all-covariates", "--out", str(tmp_path / "model")]) == 1
+    assert "--model noflite_auto" in capsys.readouterr().err
+    assert not (tmp_path / "model").exists()
+
+
 def test_what_cannot_be_answered_is_refused(make_table):
     table = make_table(60)
-    for model in (INFs(), DKME()):
-        with pytest.raises(InputError, match="only 2 values"):
-            fit(model, replace(table, y=1.0 * (table.y > 1)))
     with pytest.raises(Unsupported, match="population alone"):
         fit(DKME(), table).effect(table.x)
     old = load(Path(__file__).parent / "saved" / "format1_constant.model")

@@ -13,6 +13,6 @@ batch_size: 64
 steps: 5000
 compile: true
 target_bins: 10
-smoothing: 4.0
+smoothing: 1.0
 target_lr: 0.005
 target_steps: 4000

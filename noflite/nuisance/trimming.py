@@ -20,7 +20,7 @@ class Trimming:
     Attributes
     ----------
     treated_share : float, default=0.5
-        INFs and the tuning score keep this default, so that their bounds are the fixed ones of the papers.
+        The tuning score keeps this default, so that its bounds are fixed.
     least : float, default=0.05
         With this default, the bounds are at 19 times the usual odds.
     """

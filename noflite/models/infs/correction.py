@@ -32,6 +32,9 @@ _EDGE_DRAWS = 20_000  # the quantile edges are those of about this many draws
 _FARTHEST_EDGE_SCORE = 3
 _ROWS_AT_ONCE = 10_000
 _POINTS_A_CELL = 8
+_SCARCE_PROPENSITY = 0.15  # with arms of equal size; `Trimming` moves it with the arm's share
+_SILVERMAN_FACTOR = 0.9
+_NORMAL_IQR = 1.349
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,37 @@ class Histogram:
         return Histogram(self.edges, np.diff(cdf, prepend=0))
 
 
-def one_step(model: FirstStage, table: Observed) -> list[Histogram]:
+@dataclass(frozen=True)
+class OneStep(Histogram):
+    """One arm's one-step estimate, with how many rows it rests on.
+
+    The arm is *scarce* at a row if its odds there are below 0.15 / 0.85 of its odds in the whole table. What such rows
+    add to the estimate is extrapolated, or comes from a few outcomes with heavy weights.
+
+    Attributes
+    ----------
+    effective_rows : float
+        The effective sample size of the arm's weights, (Σ w)² / Σ w². With no correction, it is the arm's size.
+    scarce_masses : ndarray of shape (cells,)
+        The part of `masses` that comes from the rows where the arm is scarce.
+    """
+
+    effective_rows: float
+    scarce_masses: Array
+
+    def smoothed(self) -> Histogram:
+        """Smooth the scarce rows' part by a Gaussian kernel, since its few outcomes can't show fine detail.
+
+        The bandwidth is Silverman's, 0.9 min(SD, IQR / 1.35) m^(-1/5), for m `effective_rows`. The rest stays sharp.
+        """
+        bandwidth = _SILVERMAN_FACTOR * _spread(self.proper()) * self.effective_rows**-0.2
+        points, masses = Histogram(self.edges, self.scarce_masses).points()
+        inner_cdf = ndtr((self.edges[1:-1, None] - points) / bandwidth) @ masses
+        spread_masses = np.diff(inner_cdf, prepend=0, append=masses.sum())
+        return Histogram(self.edges, self.masses - self.scarce_masses + spread_masses)
+
+
+def one_step(model: FirstStage, table: Observed) -> list[OneStep]:
     """Compute the one-step estimate of each arm's population distribution.
 
     Parameters
@@ -75,27 +108,34 @@ def one_step(model: FirstStage, table: Observed) -> list[Histogram]:
     model : FirstStage
         Trained on this table. If it has no propensity, the result is the plain average of its distributions.
     table : Observed
+        If it has a known propensity, that replaces the model's.
 
     Returns
     -------
-    list of Histogram
+    list of OneStep
         The control arm's and the treated arm's, in the outcome's own units.
     """
+    weights, is_scarce = _weights_and_scarcity(model, table)
     sample = table.sample(_ROWS_AT_ONCE)
     edges = [_edges(distribution, table.y) for distribution in model._outcomes(sample.x)]
-    cdfs = np.zeros_like(edges)
+    masses = np.zeros((2, 2, EDGES - 1))  # by arm, and then from the rows where it is common and where it is scarce
     for rows in np.array_split(np.arange(len(table)), math.ceil(len(table) / _ROWS_AT_ONCE)):
-        part = table[rows]
-        if model._needs_propensity():
-            weights = correction_weights(part.t, model._propensity(part.x))
-        else:
-            weights = np.zeros((2, len(part)))
-        for arm, distribution in enumerate(model._outcomes(part.x)):
-            cdfs[arm] += corrected_cdf(distribution, part.y, weights[arm], edges[arm]) * len(part) / len(table)
-    # The end cells take the tails, so that no mass is dropped.
-    cdfs[:, 0] = 0
-    cdfs[:, -1] = 1
-    return [Histogram(arm_edges, np.diff(cdf)) for arm_edges, cdf in zip(edges, cdfs, strict=True)]
+        for arm, distribution in enumerate(model._outcomes(table.x[rows])):
+            for scarce in np.unique(is_scarce[arm, rows]):
+                chosen = is_scarce[arm, rows] == scarce
+                part = rows[chosen]
+                cdf = corrected_cdf(distribution[chosen], table.y[part], weights[arm, part], edges[arm][1:-1])
+                # The end cells take the tails, so that no mass is dropped.
+                masses[arm, int(scarce)] += np.diff(cdf, prepend=0, append=1) * len(part) / len(table)
+    return [
+        OneStep(
+            edges[arm],
+            masses[arm].sum(axis=0),
+            effective_rows=_effective_rows(weights[arm]) if weights[arm].any() else table.arm_sizes[arm],
+            scarce_masses=masses[arm, 1],
+        )
+        for arm in (0, 1)
+    ]
 
 
 def correction_weights(t: Array, propensity: Array) -> Array:
@@ -104,16 +144,17 @@ def correction_weights(t: Array, propensity: Array) -> Array:
     Parameters
     ----------
     t : ndarray of bool of shape (rows,)
-        Each row's arm.
+        Each row's arm, for the whole table.
     propensity : ndarray of shape (rows,)
         Each row's probability of treatment.
 
     Returns
     -------
     ndarray of shape (2, rows)
-        1[t = a] / P(a | x) for each arm a. As in the paper, it is 0 where P(a | x) is below 0.05.
+        1[t = a] / P(a | x) for each arm a. It is 0 where the arm's odds are below 1 / 19 of its odds in the whole
+        table. With arms of equal size, that is the paper's cut at a probability of 0.05.
     """
-    weights = Trimming().inverse_weights(t, propensity, drop=True)
+    weights = Trimming(float(t.mean())).inverse_weights(t, propensity, drop=True)
     return np.array([np.where(t == arm, weights, 0) for arm in (0, 1)])
 
 
@@ -138,6 +179,27 @@ def corrected_cdf(distribution: Distribution, y: Array, weights: Array, points: 
         observed = y[rows, None] <= points
         total += (1 - weights[rows]) @ predicted + weights[rows] @ observed
     return total / len(y)
+
+
+def _weights_and_scarcity(model: FirstStage, table: Observed) -> tuple[Array, Array]:
+    """Give each row's weight for each arm, and whether the arm is scarce there. Both have shape (2, rows)."""
+    if not model._needs_propensity():
+        return np.zeros((2, len(table))), np.zeros((2, len(table)), bool)
+    propensity = model._propensity(table.x) if table.propensity is None else table.propensity
+    low, high = Trimming(float(table.t.mean()), _SCARCE_PROPENSITY).bounds
+    return correction_weights(table.t, propensity), np.array([propensity > high, propensity < low])
+
+
+def _effective_rows(weights: Array) -> float:
+    """Give Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _spread(histogram: Histogram) -> float:
+    """Give the lesser of a proper histogram's SD and the SD of a normal distribution with its interquartile range."""
+    deviations = histogram.middles - histogram.masses @ histogram.middles
+    lower, upper = np.interp([0.25, 0.75], np.r_[0, histogram.masses.cumsum()], histogram.edges)
+    return min(math.sqrt(histogram.masses @ deviations**2), (upper - lower) / _NORMAL_IQR)
 
 
 def _edges(distribution: Distribution, y: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
+from noflite.errors import InputError
 from noflite.models.infs.correction import EDGES, one_step
 from noflite.models.infs.first_stage import FirstStage
 from noflite.models.infs.heads import SplineHead
@@ -22,14 +23,15 @@ class INFs(FirstStage):
     """Interventional Normalizing Flows: the distribution of each potential outcome over a whole population.
 
     The estimate is doubly robust: it is consistent if either the outcome model or the propensity is. The outcome must
-    be continuous. The fit has three steps.
+    be continuous: one with few values or a point mass, such as many zeros, is refused. The fit has three steps.
 
     1. A *nuisance flow* learns each row's conditional CDF F(y | x, a) in each arm a, as a rational-quadratic spline,
-       and its propensity P(a | x).
+       and its propensity P(a | x). A `propensity` that is given to `fit` replaces the learned one.
     2. The *one-step estimate*, also called augmented inverse probability of treatment weighting (A-IPTW), averages
-       those CDFs over the rows and corrects their bias. A row whose own arm had a probability below 0.05 gives no
-       correction.
-    3. A *target flow* for each arm is fitted to that estimate by cross-entropy, which makes it a proper density.
+       those CDFs over the rows and corrects their bias. A row gives no correction if the odds of its own arm were below
+       1 / 19 of that arm's odds in the whole table.
+    3. A *target flow* for each arm is fitted to that estimate by cross-entropy, which makes it a proper density. The
+       fewer rows the estimate rests on, the smoother the density is.
 
     The one-step estimate is::
 
@@ -48,7 +50,7 @@ class INFs(FirstStage):
         The number of bins in the nuisance flow's spline.
     shift : bool, default=True
         Whether each arm has its own spline, and a shift with a linear trend in x. That lets it follow a trend to where
-        the arm has few rows. The paper has no shift.
+        the arm has few rows, and a ridge penalty keeps its shape steady there. The paper has no shift.
     sparsity : float, default=10
         The weight, against the summed log-likelihood, of a penalty that removes useless covariates.
     noise_r : float or "auto", default="auto"
@@ -66,8 +68,9 @@ class INFs(FirstStage):
         The number of the nuisance flow's gradient steps.
     target_bins : int, default=10
         The number of bins in each target flow's spline.
-    smoothing : float, default=4
-        The weight, against the summed log-likelihood, of a penalty on a target flow's roughness.
+    smoothing : float, default=1
+        The weight of a penalty on a target flow's roughness, against the log-likelihood summed over the arm's effective
+        sample size.
     target_lr : float, default=0.005
         The target flows' learning rate, for Adam.
     target_steps : int, default=4000
@@ -126,6 +129,7 @@ class INFs(FirstStage):
         "target_lr": RATE,
         "smoothing": WEIGHT,
     }
+    honours: ClassVar[frozenset[str]] = frozenset({"groups", "propensity"})
 
     def __init__(
         self,
@@ -142,7 +146,7 @@ class INFs(FirstStage):
         batch_size: int = 256,
         steps: int = 2000,
         target_bins: int = 10,
-        smoothing: float = 4.0,
+        smoothing: float = 1.0,
         target_lr: float = 0.005,
         target_steps: int = 4000,
         compile: bool = False,
@@ -169,6 +173,12 @@ class INFs(FirstStage):
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def check_design(self, table: Observed) -> None:
+        """Raise an `InputError` if a table has weights, or a propensity that no correction would use."""
+        super().check_design(table)
+        if table.propensity is not None and not self.correction:
+            raise InputError("INFs uses a known propensity only in its correction, so it needs correction=True.")
 
     def _head(self) -> SplineHead:
         return SplineHead(self.bins, self.shift)
@@ -197,14 +207,16 @@ class INFs(FirstStage):
 
     def _target_member(self, table: Observed) -> Member:
         """Describe the target flows' training. It has no rows: the one-step estimate is among its settings."""
-        estimate = TargetFlows.settings(one_step(self, table), self.scaling_.y_shift, self.scaling_.y_scale)
+        arms = one_step(self, table)
+        estimate = TargetFlows.settings([arm.smoothed() for arm in arms], self.scaling_.y_shift, self.scaling_.y_scale)
+        smoothing = self.smoothing / np.array([arm.effective_rows for arm in arms])
         return Member(
             network=self._target_flows(),
             steps=self.target_steps,
             seed=self.seed_,
             arm_sizes=(0, 0),
             tables={},
-            settings={"lr": self.target_lr, "smoothing": self.smoothing / len(table), **estimate},
+            settings={"lr": self.target_lr, "smoothing": smoothing, **estimate},
             device=resolve_device(self.device),
             compile=self.compile,
         )

@@ -13,7 +13,7 @@ from torch import Tensor
 from noflite.arrays import Array, Matrix
 from noflite.data.scaling import Scaling
 from noflite.distributions import Continuous
-from noflite.errors import InputError
+from noflite.models.continuity import require_continuous
 from noflite.models.infs.heads import Head, box_of
 from noflite.models.neural import NeuralEstimator
 from noflite.observed import Observed
@@ -34,22 +34,15 @@ from noflite.training.layers import (
 from noflite.training.network import Network, Stage, Update
 from noflite.training.optimizers import Optimizer
 
-_LEAST_VALUES = 11
 _GRADIENT_CLIP = 10.0
 _PENALTY_KNEE = 0.05
 # An SD of "auto" is one of these times sqrt(columns / rows). They were chosen on held-out factual rows.
 _AUTO_NOISE_R = 5.0
 _AUTO_NOISE_Y = 0.6
 _MOST_COLUMNS_A_ROW = 0.1
-
-
-def require_continuous(table: Observed, model: object) -> None:
-    """Raise an `InputError` that names the model if the table's outcome has too few distinct values for a density."""
-    count = len(np.unique(table.y))
-    if count < _LEAST_VALUES:
-        raise InputError(
-            f"{type(model).__name__} estimates densities, but the outcome has only {count} values. Use AutoNoflite."
-        )
+# With a shift, squared weights have these penalties against the summed log-likelihood.
+_RIDGE = 2.0
+_SHAPE_RIDGE = 30.0
 
 
 @dataclass(frozen=True)
@@ -122,9 +115,9 @@ class NuisanceNetwork(Network):
         log_density = self.head.log_density(y, outputs, free, batch["box"])
         loss = row_mean(batch, setting(batch, "alpha") * cross_entropy(logit, t) - log_density)
         if self.sparse:
-            loss = loss + column_penalty(weights[self._trunk.weight_name(0)], batch)
-            if self.head.shifted:
-                loss = loss + column_penalty(weights["net.trend"], batch)
+            loss = loss + column_penalty(self._covariate_weights(weights), batch)
+        if self.head.shifted:
+            loss = loss + self._ridge_penalty(weights, batch)
         return loss
 
     def parameters(self, weights: Tensors, x: Inputs) -> Tensor:
@@ -136,6 +129,25 @@ class NuisanceNetwork(Network):
     def logit(self, weights: Tensors, x: Inputs) -> Tensor:
         """Predict the propensity's logit, (rows,), from covariates (1, 1, columns, rows)."""
         return self._trunk(weights, x)[0, 0, -1]
+
+    def _covariate_weights(self, weights: Tensors) -> Tensor:
+        """Join all the weights that read each covariate, so that one which the trunk uses has its trends for free."""
+        first_layer = weights[self._trunk.weight_name(0)]
+        if not self.head.shifted:
+            return first_layer
+        return torch.cat([first_layer, weights["net.trend"].transpose(1, 3)], dim=3)
+
+    def _ridge_penalty(self, weights: Tensors, batch: Tensors) -> Tensor:
+        """Pull each arm towards one shape of distribution that follows its linear trend.
+
+        Where an arm has few rows, the network could otherwise put a narrow peak on each. The other arm's rows there
+        would all inherit those peaks, which would be spikes in the population's density.
+        """
+        last_layer = weights[self._head_network.weight_name(1)]
+        layers = (weights[self._trunk.weight_name(1)], weights[self._head_network.weight_name(0)], last_layer)
+        squares = sum(layer.square().sum((1, 2, 3)) for layer in layers)
+        shape_squares = last_layer[..., :-1].square().sum((1, 2, 3))
+        return batch["ridge"] * squares + batch["shape_ridge"] * shape_squares
 
     def _raw_parameters(self, weights: Tensors, x: Inputs, representation: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
         """Give the head's outputs and its free parameters."""
@@ -185,9 +197,10 @@ class FirstStage(NeuralEstimator):
     def _needs_propensity(self) -> bool:
         return False
 
-    def _scaling(self, table: Observed) -> Scaling:
+    def _start_fit(self, table: Observed) -> Observed:
+        table = super()._start_fit(table)
         require_continuous(table, self)
-        return super()._scaling(table)
+        return table
 
     def _network(self, table: Observed) -> NuisanceNetwork:
         return NuisanceNetwork(
@@ -209,6 +222,8 @@ class FirstStage(NeuralEstimator):
             "noise_y": _AUTO_NOISE_Y * noise_unit if self.noise_y == "auto" else float(self.noise_y),
             "sparsity": self.sparsity / len(table),
             "knee": _PENALTY_KNEE,
+            "ridge": _RIDGE / len(table),
+            "shape_ridge": _SHAPE_RIDGE / len(table),
         }
 
     def _outcomes(self, x: Matrix) -> tuple[Continuous, Continuous]:

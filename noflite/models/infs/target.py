@@ -18,6 +18,7 @@ from noflite.training.optimizers import Optimizer
 from noflite.training.stack import Weights
 
 _LEAST_SCORE_GAP = 1e-6  # two edges may coincide
+_CUSP_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class TargetFlows(Network):
     def loss(self, weights: Tensors, batch: Tensors) -> Tensor:
         """Compute the cross-entropy -Σ_k mass_k log P(cell k) of both arms, plus "smoothing" times their roughness.
 
+        The setting "smoothing" has one value for each arm.
+
         For a cell whose edges have the normal scores a and b, log P is replaced by Jensen's lower bound on it,
         log(b - a) - (a² + ab + b²) / 6 - log(2π) / 2. So the loss is never below 0.
         """
@@ -80,7 +83,7 @@ class TargetFlows(Network):
         log_bound = ((high - low).abs() + _LEAST_SCORE_GAP).log() - (low * low + low * high + high * high) / 6
         roughness = self._roughness(weights["flow.spline"])
         cross_entropy = batch["masses"] * (0.5 * math.log(2 * math.pi) - log_bound)
-        return cross_entropy.sum((1, 2, 3)) + batch["smoothing"] * roughness.sum((1, 2, 3))
+        return cross_entropy.sum((1, 2, 3)) + (batch["smoothing"] * roughness).sum(1)
 
     def distributions(self, weights: Weights, box: Array) -> SplineDistribution:
         """Build the standardised outcome's distributions, one row an arm, from trained weights and their "box"."""
@@ -88,11 +91,18 @@ class TargetFlows(Network):
         return self.head.distribution(raw, box)
 
     def _roughness(self, raw: Tensor) -> Tensor:
-        """Measure how much the log slope varies in each bin, from its left end to its secant and on to its right end.
+        """Measure each arm's roughness, of shape (members, 2), which is free of the outcome's units.
 
-        Without this penalty, a single heavily weighted row would get a spike.
+        One term is how much the log slope varies in each bin, from its left end to its secant and on to its right end.
+        It removes spikes and ripples. The other is how sharply the log slope turns at each knot, where the density
+        would have a cusp. Both grow only logarithmically, so a sharp feature that many rows show is kept.
         """
-        log_widths, log_heights, log_slopes = (part.log() for part in Spline(self.head.bins).bins(raw))
-        left = (log_slopes[:, :, :-1] - log_heights + log_widths).abs()
-        right = (log_slopes[:, :, 1:] - log_heights + log_widths).abs()
-        return left + right
+        widths, heights, slopes = Spline(self.head.bins).bins(raw)
+        left = slopes[:, :, :-1] * widths / heights
+        right = slopes[:, :, 1:] * widths / heights
+        variation = left.log().abs() + right.log().abs()
+        # These are the derivatives of a rational-quadratic bin's log slope, at its two ends.
+        at_left = 2 * (1 / left + 1 - left - right) / widths
+        at_right = -2 * (1 / right + 1 - left - right) / widths
+        turns = (at_left[:, :, 1:] - at_right[:, :, :-1]) * (widths[:, :, 1:] * widths[:, :, :-1]).sqrt()
+        return variation.sum((2, 3)) + _CUSP_WEIGHT * turns.square().log1p().sum((2, 3))
