@@ -11,6 +11,9 @@ from noflite.benchmark import Dataset, Replication, Truth
 from noflite.distributions import SplineDistribution, difference
 from noflite.errors import InputError
 
+from . import varied_outcomes
+from .varied_outcomes import NORMAL_SCORES, Drawn, Family
+
 _SEED = 404
 _TEST_ROWS = 500
 _LEAST_ROWS = 100
@@ -19,7 +22,7 @@ _LINEAR_COLUMNS = 8
 _HIDDEN_UNITS = 6
 _BASE_SD = 1.5
 _NOISE_SD = 0.7
-_NORMAL_SCORES = np.linspace(-6, 6, 97)  # where the noise's quantiles are tabulated
+_REPEATS = 10  # of each scenario
 
 _Surface = Callable[[Array, np.random.Generator], Array]
 """Draws a random function of the covariates, and gives its value in each row."""
@@ -31,6 +34,10 @@ def _four_continuous_columns(x: Array, rng: np.random.Generator) -> Array:
 
 def _linear(x: Array, rng: np.random.Generator) -> Array:
     return x[:, :_LINEAR_COLUMNS] @ rng.standard_normal(min(_LINEAR_COLUMNS, x.shape[1]))
+
+
+def _every_column(x: Array, rng: np.random.Generator) -> Array:
+    return x @ rng.choice([-1.0, 1.0], x.shape[1])
 
 
 def _smooth(x: Array, rng: np.random.Generator) -> Array:
@@ -104,6 +111,9 @@ class Scenario:
         The standard deviation of the log-odds of treatment, which are correlated with the base.
     treated_logit : float
         The mean of those log-odds.
+    family : callable, optional
+        Draws an outcome of limited range, in place of the mean plus noise. The base and the effect then make its
+        predictor, not its mean.
     """
 
     base: _Surface
@@ -114,9 +124,10 @@ class Scenario:
     uneven: float = 0.0
     confounding: float = 1.0
     treated_logit: float = 0.0
+    family: Family | None = None
 
 
-SCENARIOS = {
+_FIRST_SERIES = {
     "linear": Scenario(_linear, _linear),
     "skewed": Scenario(_smooth, _linear, noise="skewed"),
     "heavy tails": Scenario(_linear, _smooth, noise="heavy"),
@@ -130,12 +141,28 @@ SCENARIOS = {
     "irrelevant columns": Scenario(_smooth, _steps, columns=100),
     "few treated": Scenario(_dense, _dense, columns=20, treated_logit=-2.8),
 }
+_SECOND_SERIES = {
+    "weak confounders": Scenario(_every_column, _linear, rows=2000, columns=60, confounding=1.5),
+    "binary": Scenario(_smooth, _linear, rows=2000, family=varied_outcomes.binary),
+    "zero-heavy": Scenario(_linear, _smooth, rows=2000, family=varied_outcomes.zero_heavy),
+    "count": Scenario(_smooth, _steps, family=varied_outcomes.count),
+    "log-normal": Scenario(_linear, _smooth, family=varied_outcomes.log_normal),
+    "proportion": Scenario(_dense, _linear, family=varied_outcomes.proportion),
+}
+SCENARIOS = _FIRST_SERIES | _SECOND_SERIES
+"""The designs, by name."""
+NAMES = _REPEATS * list(_FIRST_SERIES) + _REPEATS * list(_SECOND_SERIES)
+"""The name of each replication's scenario."""
 
 
 class VariedSim(Dataset):
-    """The twelve `SCENARIOS` in turn: replication r is scenario r % 12, with its own random coefficients.
+    """Ten replications of each of the eighteen `SCENARIOS`, each with its own random coefficients.
+
+    Replications 0 to 119 take the first twelve in turn, and 120 to 179 the other six. `NAMES` lists them.
 
     Over the rows, the mean effect has a mean and a standard deviation of 1. The noise's standard deviation is near 0.7.
+    The last five scenarios have outcomes of limited range, and there it is the predictor that has such an effect. A
+    row's two outcomes are independent given its covariates.
 
     Parameters
     ----------
@@ -159,11 +186,11 @@ class VariedSim(Dataset):
         self.columns = columns
 
     def __len__(self) -> int:
-        return 10 * len(SCENARIOS)
+        return len(NAMES)
 
     def load(self, replication: int) -> Replication:
         """Simulate a replication."""
-        scenario = list(SCENARIOS.values())[replication % len(SCENARIOS)]
+        scenario = SCENARIOS[NAMES[replication]]
         scenario = replace(scenario, rows=self.rows or scenario.rows, columns=self.columns or scenario.columns)
         return _simulate(scenario, np.random.default_rng([_SEED, replication]))
 
@@ -182,16 +209,18 @@ def _simulate(scenario: Scenario, rng: np.random.Generator) -> Replication:
     confounder = _standardised(base + _standardised(_linear(x, rng)))
     t = rng.random(rows) < special.expit(scenario.treated_logit + scenario.confounding * confounder)
 
-    mu0 = _BASE_SD * base
-    mu1 = mu0 + effect
-    noise_scale = _NOISE_SD * np.exp(scenario.uneven * x[:, :1].clip(-2, 2))
-    noise_quantiles = noise_scale * _NOISES[scenario.noise](_NORMAL_SCORES)
-    control = SplineDistribution.through(mu0[:, None] + noise_quantiles, _NORMAL_SCORES)
-    treated = SplineDistribution.through(mu1[:, None] + noise_quantiles, _NORMAL_SCORES)
-    y0 = control.sample(1, rng)[:, 0]
-    y1 = treated.sample(1, rng)[:, 0]
+    control, y0 = _outcome(scenario, _BASE_SD * base, x, rng)
+    treated, y1 = _outcome(scenario, _BASE_SD * base + effect, x, rng)
     truth = Truth(y0, y1, difference(treated, control))
     return Replication.split(x, t, truth, train=np.arange(scenario.rows), test=np.arange(scenario.rows, rows))
+
+
+def _outcome(scenario: Scenario, predictor: Array, x: Array, rng: np.random.Generator) -> Drawn:
+    if scenario.family:
+        return scenario.family(predictor, rng)
+    noise_scale = _NOISE_SD * np.exp(scenario.uneven * x[:, :1].clip(-2, 2))
+    quantiles = predictor[:, None] + noise_scale * _NOISES[scenario.noise](NORMAL_SCORES)
+    return varied_outcomes.drawn(SplineDistribution.through(quantiles, NORMAL_SCORES), rng)
 
 
 def _covariates(rows: int, columns: int, rng: np.random.Generator) -> Array:

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 import rdata
 import sklearn.datasets
-from noflite.datasets import acic2018, downloads, fetching, hcmnist
+from noflite.datasets import acic2018, downloads, fetching, hcmnist, varied_outcomes
 from noflite.datasets.acic2016 import ACIC2016
 from noflite.datasets.acic2016_10 import ACIC2016Ten
 from noflite.datasets.edu import EDU
@@ -28,8 +28,10 @@ from noflite.datasets.news import News
 from noflite.datasets.news_sim import NewsSim
 from noflite.datasets.polynomial import Polynomial
 from noflite.datasets.tobacco import Tobacco
+from noflite.datasets.twins import Twins
+from noflite.datasets.varied_sim import NAMES, VariedSim
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn.model_selection import train_test_split
 
 from noflite.cli import main
@@ -358,3 +360,81 @@ def test_a_failed_download_of_mnist_ends_and_names_its_cause(server, faults, fau
     with pytest.raises(DataUnavailable, match=cause):
         hcmnist.HCMNIST().fetch([0])
     assert socket.getdefaulttimeout() is None
+
+
+def test_twins_shows_only_covariates_and_the_outcome_of_each_rows_arm():
+    rows = np.arange(50.0)
+    columns = {
+        "a": rows,
+        "b": -rows,
+        "T": rows % 2,
+        "y0": rows,
+        "y1": rows + 100,
+        "yf": 7,
+        "y_cf": 8,
+        "Propensity": 0.5,
+    }
+    pd.DataFrame(columns).rename(columns={"b": "a"}).to_csv(place("twins/twins.csv"))  # its names repeat
+    data = Twins().load(0)
+    assert_array_equal(data.train.x, np.outer(data.train.y - 100 * data.train.t, [1, -1]))
+    assert_array_equal(data.train.t, data.train.x[:, 0] % 2)
+    assert_array_equal([data.truth.y0, data.truth.y1 - 100], [data.test_x[:, 0]] * 2)
+    held = {frozenset(Twins().load(number).test_x[:, 0]) for number in range(len(Twins()))}
+    assert [len(rows) for rows in held] == [5] * 10
+    place("twins/twins.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(DataUnavailable, match="damaged"):
+        Twins().load(0)
+
+
+def test_varied_sim_keeps_its_first_120_replications():
+    frozen = """
+        d40563311c2436c7c6a1 0e6e2fc800b52324464b be5603e6c770c3bb4c97 ab0557f8e5bedeae57f0 5c7f49bcf1086750327d
+        c1ac735f84118bd18a9e 420377f5494c14b4b830 05d84973a10b315c92d8 44364799776dae8f4094 9c04f59a208cd2804c0b
+    """
+    assert [VariedSim().load(number).checksum(5) for number in range(0, 120, 13)] == frozen.split()
+    assert NAMES[120:] == 10 * ["weak confounders", "binary", "zero-heavy", "count", "log-normal", "proportion"]
+
+
+@pytest.mark.parametrize("number", range(120, 126), ids=NAMES.__getitem__)
+def test_varied_sims_later_scenarios_follow_their_true_distributions(number):
+    truth = VariedSim().load(number).train_truth
+    shares = np.random.default_rng(0).random(len(truth.y0))
+    for law, values in ((truth.law.control, truth.y0), (truth.law.treated, truth.y1), (truth.law, truth.effect)):
+        pit_values = shares * law.cdf(values) + (1 - shares) * law.cdf(values - 1e-9)
+        assert stats.kstest(pit_values, "uniform").pvalue > 1e-3
+    assert_allclose(truth.law.mean(), truth.law.treated.mean() - truth.law.control.mean(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("family", "mean", "allowed"),
+    [
+        (varied_outcomes.binary, lambda z: special.expit(0.7 * z - 1), lambda y: (y == 0) | (y == 1)),
+        (varied_outcomes.count, lambda z: np.log(1 + np.exp(1 + z)), lambda y: (y >= 0) & (y % 1 == 0)),
+        (varied_outcomes.log_normal, lambda z: stats.lognorm.mean(0.7, scale=np.exp(0.3 * z)), lambda y: y > 0),
+        (
+            varied_outcomes.proportion,
+            lambda z: 3 * special.beta(1 + 1 / (0.5 + np.log(1 + np.exp(z))), 3),
+            lambda y: (y > 0) & (y < 1),
+        ),
+        (
+            varied_outcomes.zero_heavy,
+            lambda z: special.expit(0.5 * z - 1) * stats.lognorm.mean(0.7, scale=np.exp(0.2 * z)),
+            lambda y: y >= 0,
+        ),
+    ],
+)
+def test_limited_outcomes_keep_their_range_and_have_their_closed_form_means(family, mean, allowed):
+    predictor = np.linspace(-8, 8, 2000)
+    distribution, y = family(predictor, np.random.default_rng(0))
+    assert allowed(y).all()
+    assert_allclose(distribution.mean(), mean(predictor), rtol=1e-3)
+    assert abs(np.sum(y - mean(predictor))) < 3 * np.linalg.norm(distribution.std())
+
+
+def test_weak_confounders_bias_the_plain_difference_together_and_not_alone():
+    data = VariedSim().load(120)
+    x, t, y = data.train.x, data.train.t, data.train.y
+    assert x.shape == (2000, 60)
+    assert y[t].mean() - y[~t].mean() - data.train_truth.effect.mean() > 0.5
+    slopes = np.linalg.lstsq(np.c_[np.ones(2000), x], data.train_truth.law.control.mean())[0][1:]
+    assert_allclose(np.abs(slopes), np.abs(slopes[0]))

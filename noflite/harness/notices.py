@@ -115,10 +115,14 @@ def _compared_with(run: Run, runs: list[Run]) -> list[Run]:
 
 
 def _commonest_metric(run: Run, rivals: list[Run]) -> str:
-    """Choose the metric of a run that most of its rivals have. A report chooses replications for each metric."""
+    """Choose the metric of a run that most of its rivals have, and in the most fits.
+
+    A report chooses replications for each metric, and some metrics apply to only some of a data set's replications.
+    """
     own = list(run.latest.cells[0].values)
     counts = Counter(name for rival in rivals for name in {n for cell in rival.fits.values() for n in cell.values})
-    return max(own, key=lambda name: counts[name])
+    fits = Counter(name for rival in rivals for cell in rival.fits.values() for name in cell.values)
+    return max(own, key=lambda name: (counts[name], fits[name]))
 
 
 def _odd_ones(runs: list[Run], metric: str) -> tuple[SplitIds, list[Run]]:
