@@ -71,6 +71,7 @@ class CausalForest(Estimator):
         "trees": ("an even number, at least 4", lambda value: SIZE[1](value) and value >= 4 and value % 2 == 0),
         "leaf_size": SIZE,
     }
+    honours: ClassVar[frozenset[str]] = frozenset()  # its half-samples would divide clusters
     single_threaded = True
 
     def __init__(self, *, trees: int = 2000, leaf_size: int = 10, random_state: int | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from noflite.arrays import Array, Matrix
 from noflite.data.scaling import Scaling
-from noflite.distributions import Normal
+from noflite.distributions import Distribution, Normal
 from noflite.distributions.posterior import NormalPosterior
 from noflite.estimator import Estimator
 from noflite.observed import Observed, dense
@@ -64,5 +64,5 @@ class PosteriorEstimator(Estimator):
     def _outcomes(self, x: Matrix) -> tuple[Normal, Normal]:
         return self._predict(x).outcomes()
 
-    def _effect(self, x: Matrix, rho: float | None) -> Normal:
+    def _effect(self, x: Matrix, rho: float | None) -> Distribution:
         return self._predict(x).effect(rho or 0.0)

@@ -18,8 +18,10 @@ from noflite.baselines.constant import Constant
 from noflite.datasets.ihdp_sim import IHDPSim
 from sklearn.ensemble import RandomForestRegressor
 
+from noflite.benchmark import Outcomes, Protocol, Truth
 from noflite.cli import main
-from noflite.errors import InputError
+from noflite.distributions import EmpiricalDistribution
+from noflite.errors import InputError, Unsupported
 from noflite.harness import fitting
 from noflite.harness.composing import compose
 from noflite.harness.runner import run
@@ -148,7 +150,7 @@ def test_a_failed_fit_is_counted_and_tried_again(monkeypatch, capsys):
     fit, doomed = Constant._fit, IHDPSim().load(1).train.y[0]
     with monkeypatch.context() as patch:
         patch.setattr("noflite.harness.runner.workers_on", lambda *_: 1)
-        patch.setattr(Constant, "_fit", lambda self, table: 1 / 0 if table.y[0] == doomed else fit(self, table))
+        patch.setattr(Constant, "_fit", lambda self, table: 1 / 0 if doomed in table.y else fit(self, table))
         assert main(["run", *SMALL, "model=constant"]) == 1
     assert "replication 1 failed. ZeroDivisionError" in capsys.readouterr().out
     assert "failed once" in Results.read(Path("out")).notes[0]
@@ -398,3 +400,65 @@ def test_reproduce_marks_missing_data_runs_the_stand_in_and_fails_last(monkeypat
     assert reproduce.main(["quick", "second", "--compare", "first"]) == 1
     verdicts = reproduce.comparison(Results.read(Path("second")), Results.read(Path("first"))).rows
     assert {(row[1], row[-1]) for row in verdicts} == {("oracle", "same"), ("constant", "in one only")}
+
+
+def with_truth(monkeypatch, make_truth):
+    """Give `ihdp_sim` another kind of truth about its test rows, and no paper's scoring."""
+    load = IHDPSim.load
+
+    def edited(self, number):
+        data = load(self, number)
+        return replace(data, truth=make_truth(data.truth))
+
+    monkeypatch.setattr(IHDPSim, "load", edited)
+    monkeypatch.setattr(IHDPSim, "protocol", Protocol())
+
+
+def test_an_interval_for_the_mean_is_scored_from_the_stored_prediction(monkeypatch):
+    counts("model=constant", "seed=1")
+    assert not scores().metric.str.startswith("cate").any()
+    shutil.rmtree("out")
+
+    def interval(self, x, level):
+        return np.full(len(x), 4 - level), np.full(len(x), 4.0)
+
+    monkeypatch.setattr(Constant, "_effect_interval", interval)
+    assert counts("model=constant", "n_jobs=1", "metrics.names=[crps]") == (3, 0)
+    assert counts("model=constant", "n_jobs=1", "metrics.names=[cate_coverage,cate_width]") == (0, 0)
+    found = scores().query("replication == 0").set_index("metric").value
+    means = IHDPSim().load(0).truth.law.mean()
+    assert found["cate_width"] == pytest.approx(0.95)
+    assert found["cate_coverage"] == pytest.approx(np.mean((means >= 3.05) & (means <= 4)), abs=1e-5)
+
+
+def test_a_point_truth_is_scored_and_reported(monkeypatch):
+    with_truth(monkeypatch, lambda truth: Truth(truth.y0, truth.y1, EmpiricalDistribution(truth.effect[:, None])))
+    for model in ("oracle", "constant"):
+        counts(f"model={model}", "n_jobs=1", "metrics=truncation")
+    assert {name.partition("@")[0] for name in scores().metric} == {"sqrt_pehe", "crps", "ate_error"}
+    assert scores().query("model == 'oracle'").value.abs().max() < 1e-9
+    assert main(["report", "out"]) == 0
+
+
+def test_realised_effects_are_scored_only_where_the_protocol_asks(monkeypatch, capsys):
+    with_truth(monkeypatch, lambda truth: Outcomes(truth.y0, truth.y1))
+    (cell,) = run(compose([*SMALL, "model=constant", "replications=1", "out=other"])).cells
+    assert all(name.startswith(("log_prob", "wasserstein")) for name in cell.values)
+
+    monkeypatch.setattr(IHDPSim, "protocol", Protocol(realised_effects=True))
+    data = IHDPSim().load(0)
+    errors = data.train.y[data.train.t].mean() - data.train.y[~data.train.t].mean() - data.truth.effect
+    (cell,) = run(compose([*SMALL, "model=constant", "replications=1"])).cells
+    assert set(cell.values) == {"ll_kde", "ll_exact", "sqrt_pehe_realised", "coverage", "width", "crps", "ate_error"}
+    assert cell.values["sqrt_pehe_realised"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    with pytest.raises(Unsupported, match="no oracle"):
+        counts("model=oracle")
+    assert main(["report", "out"]) == 0
+    assert "sqrt_pehe_realised" in capsys.readouterr().out
+
+
+def test_a_metric_that_only_some_replications_have_sets_nothing_apart(capsys):
+    for model in ("oracle", "constant"):
+        counts("dataset=varied_sim", "dataset.rows=100", "replications=[120,121]", f"model={model}", "n_jobs=1")
+    assert set(scores().query("metric == 'll_kde'").replication) == {120}
+    assert "set apart" not in capsys.readouterr().out

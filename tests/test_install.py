@@ -43,3 +43,13 @@ def test_installing_brings_pip_and_only_versions_that_work():
     assert "0.4.1" not in versions["wandb-workspaces"]  # it imports a module that wandb has dropped
     assert "2.11.0" in versions["torch"]
     assert "3.0" not in versions["torch"]
+
+
+def test_setup_installs_the_rivals_libraries_at_pinned_versions():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    installed = (ROOT / "Makefile").read_text().partition("--editable '.[")[2].partition("]")[0].split(",")
+    pins = dict(line.split("==") for line in (ROOT / "constraints.txt").read_text().splitlines() if "==" in line)
+    for extra in ("bart", "econml"):
+        (requirement,) = map(Requirement, extras[extra])
+        assert extra in installed
+        assert pins[requirement.name] in requirement.specifier

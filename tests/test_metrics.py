@@ -4,8 +4,8 @@ from noflite.datasets.ihdp import PROTOCOL
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from noflite.benchmark import Protocol, Truth
-from noflite.distributions import EmpiricalDistribution, Normal, with_truncation
+from noflite.benchmark import Outcomes, Protocol, Truth
+from noflite.distributions import Discrete, EmpiricalDistribution, Normal, with_truncation
 from noflite.metrics import rows, scores
 
 
@@ -87,3 +87,51 @@ def test_a_row_that_cannot_be_scored_is_never_dropped(truth, value):
     draws[7] = value
     with pytest.raises(scores.Unscorable, match="1 of 4000"):
         score(EmpiricalDistribution(draws), truth)
+
+
+def test_the_interval_for_the_mean_is_scored_against_the_true_mean(truth):
+    estimates = np.random.default_rng(1).normal(truth.law.mean(), 0.1)
+    case = scores.Case(truth.law, truth, Protocol(), 500, 0, cate_interval=(estimates - 0.1, estimates + 0.1))
+    names = ["cate_coverage", "cate_width"]
+    expected = {"cate_coverage": 2 * stats.norm.cdf(1) - 1, "cate_width": 0.2}
+    assert scores.score(case, names) == pytest.approx(expected, abs=0.015)
+    assert score(truth.law, truth, names=names) == {}
+
+
+def test_realised_outcomes_get_every_metric_that_needs_no_more(truth):
+    full = score(truth.law, truth, Protocol(threshold=1))
+    found = score(truth.law, Outcomes(truth.y0, truth.y1), Protocol(threshold=1))
+    assert found.pop("sqrt_pehe_realised") == pytest.approx(2**0.5, abs=0.03)
+    assert found.pop("ate_error") == pytest.approx(abs(truth.law.mean().mean() - np.mean(truth.y1 - truth.y0)))
+    assert found == {name: full[name] for name in ("ll_kde", "ll_exact", "coverage", "width", "crps")}
+    assert "sqrt_pehe_realised" not in full
+
+
+@pytest.mark.parametrize("draws", [1, 5])
+def test_a_point_truth_gets_only_the_metrics_that_mean_something(truth, draws):
+    mean = truth.law.mean()
+    noise = np.random.default_rng(0).normal(size=(4000, draws))
+    law = EmpiricalDistribution((mean[:, None] + noise) - noise)  # a point, but for rounding
+    shared = Truth(truth.y0, truth.y0 + mean, law)
+    assert score(law, shared, Protocol()) == pytest.approx({"sqrt_pehe": 0, "crps": 0, "ate_error": 0}, abs=1e-9)
+    expected = {"sqrt_pehe": 0, "crps": 2 * stats.norm.pdf(0) - np.pi**-0.5, "ate_error": 0}
+    assert score(Normal(mean, np.ones(4000)), shared, Protocol()) == pytest.approx(expected, abs=0.005)
+
+
+def test_a_truth_made_of_draws_is_scored_like_its_distribution(truth):
+    drawn = Truth(truth.y0, truth.y1, EmpiricalDistribution(truth.law.sample(1000, 1)))
+    assert score(truth.law, drawn, Protocol()) == pytest.approx(score(truth.law, truth, Protocol()), abs=0.05)
+
+
+def test_a_discrete_truth_has_no_likelihood_and_is_calibrated_with_itself():
+    chance = np.linspace(0, 0.5, 4000)
+    law = Discrete(np.array([0.0, 1.0]), np.column_stack([1 - chance, np.ones(4000)]))
+    coins = Truth(np.zeros(4000), 1.0 * (np.random.default_rng(1).random(4000) < chance), law)
+    assert score(law, coins, names=["iou", "ll_kde", "ll_exact"]) == {"iou": 1}  # a tenth of the intervals are [0, 0]
+    assert score(Normal(chance, np.ones(4000)), coins, names=["ll_kde", "ll_exact"]) == {}
+    assert score(law, Outcomes(coins.y0, coins.y1), names=["ll_kde", "ll_exact"]) == {}
+    assert stats.chisquare(scores.calibration(scores.Case(law, coins, Protocol(), 500, 0))).pvalue > 1e-3
+
+
+def test_iou_of_points():
+    assert rows.iou((np.zeros(3), np.zeros(3)), (np.array([0, 1, -1.0]), np.array([0, 1, 1.0]))).tolist() == [1, 0, 0]

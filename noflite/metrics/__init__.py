@@ -10,8 +10,9 @@ Notes
 To add a metric of individual effects:
 
 1. In ``noflite/metrics/scores.py``, write a function of a `Case`, and list it in ``METRICS`` under the metric's name.
-   It gives one value for each row, which are averaged, or a single value, or None where it doesn't apply. To have
-   ``metrics=truncation`` score it at each truncation too, add the name to ``_TRUNCATION_METRICS``.
+   It gives one value for each row, which are averaged, or a single value, or None where it doesn't apply, as when
+   it needs the true distribution and the case's ``law`` is None. To have ``metrics=truncation`` score it at each
+   truncation too, add the name to ``_TRUNCATION_METRICS``.
 2. In ``conf/metrics/default.yaml``, add the name to ``names``. Otherwise only a run that asks for it scores it.
 3. In ``noflite/report/summary.py``, add the name to the metrics for which higher is better, or to those for which lower
    is. Otherwise reports show it, but mark no model as the best. Names are matched by their start.
