@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from noflite.benchmark import Dataset, Outcomes, Replication, Source
+from noflite.benchmark import Dataset, Outcomes, Protocol, Replication, Source
 
 from .fetching import File, fetch_all
 
@@ -19,6 +19,8 @@ class RealCausePSID(Dataset):
     against y1 - y0. These are the first ten samples, on CausalPFN's split: sample i is permuted by
     ``default_rng(42 + i)``, and its last tenth are the test rows.
     """
+
+    protocol = Protocol(realised_effects=True)
 
     def __len__(self) -> int:
         return 10

@@ -571,6 +571,7 @@ class Estimator(BaseEstimator, ABC):
         self.check_design(table)
         table.require_clusters(2, "any model")
         arranged, self._given_positions = arrange(table)
+        self.assignment_ = TreatmentAssignment(arranged)
         return arranged
 
     def _finish_fit(self, table: Observed, columns: Columns | None = None) -> None:
@@ -580,7 +581,6 @@ class Estimator(BaseEstimator, ABC):
         del self._given_positions
         self._design_checksums = _design_checksums(table)
         self._population_rows = representative_rows(len(table), table.weight, _POPULATION_ROWS)
-        self.assignment_ = TreatmentAssignment(table)
         self.training_columns_ = columns or Columns.numeric(table.x.shape[1])
 
     @classmethod

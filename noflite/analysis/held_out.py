@@ -117,6 +117,7 @@ def predict_held_out(model: Estimator, table: Observed, n_jobs: int | None) -> H
     if fitted is not None and isinstance(fitted.held_out_, InGivenOrder):
         predictor_from = partial(_look_up, fitted.held_out_.arranged)
         workers = cores(n_jobs)
+        fitted.held_out_.arranged.prepare(workers)
     else:
         predictor_from = partial(_refit, unfitted, seen)
         workers = workers_on(resolve_device(getattr(model, "device", "cpu")), n_jobs)

@@ -28,6 +28,11 @@ class Folds:
         """Give the numbers of the rows outside a fold, in order."""
         return np.delete(np.arange(sum(map(len, self.held_out))), self.held_out[fold])
 
+    def among(self, is_kept: Array) -> "Folds":
+        """Give the same folds for the table that has only the rows of this mask. A fold that is left empty goes."""
+        new_numbers = np.cumsum(is_kept) - 1
+        return Folds([new_numbers[rows[is_kept[rows]]] for rows in self.held_out if is_kept[rows].any()])
+
     def gather(self, parts: Sequence[Array], axis: int = 0) -> Array:
         """Join one array for each fold, which has that fold's rows along `axis`, and restore the table's order."""
         return np.concatenate(parts, axis).take(np.argsort(np.concatenate(self.held_out)), axis)

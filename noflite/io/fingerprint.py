@@ -21,6 +21,7 @@ from noflite.io.syntax import CHECKSUM_LENGTH
 _PLUMBING = (
     "noflite.analysis",
     "noflite.cli",
+    "noflite.data.arguments",
     "noflite.data.preparing",
     "noflite.datasets.fetching",
     "noflite.errors",

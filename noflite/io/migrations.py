@@ -65,10 +65,24 @@ def _from_format_3(node: Node) -> Node:
 
 
 def _from_format_4(node: Node) -> Node:
-    """Format 5 solves for the ordered probit's centres, where format 4 had a table of them."""
+    """Format 5 added the effect stage, the stacked propensity and limits on wild values, and changed the probit."""
     if node.tag == "likelihood.ordered_probit":
         return _ordered_probit(node.state)
+    if node.tag == "noflite_auto":
+        node.state |= {"effect_stage_": None, "propensity_": _stacked_propensity([])}
+    elif node.tag == "overlap":
+        node.state["propensity"] = _stacked_propensity([node.state["propensity"]])
+    elif node.tag == "features":
+        node.state |= {"kept": None, "limits": None, "outer_limits": None}
+    elif node.tag == "screen":
+        node.state["limits"] = None
     return node
+
+
+def _stacked_propensity(members: list[Node]) -> Node:
+    count = len(members)
+    state = {"intercept": 0.0, "members": members, "weights": np.ones(count), "reads_columns": [False] * count}
+    return Node("propensity.stacked", state | {"columns": None})
 
 
 def _ordered_probit(old: dict[str, Any]) -> Node:

@@ -59,7 +59,8 @@ _FITTED = "seed_ training_columns_ overlap_ populations_"
 _NEURAL = f"{_FITTED} scaling_ network_ settings_ weights_"
 MODELS = {
     "noflite_auto": Part(
-        "models.auto.estimator:AutoNoflite", f"{_FITTED} features_ ensemble_ stacking_ epistemic_ likelihood_ noise_"
+        "models.auto.estimator:AutoNoflite",
+        f"{_FITTED} features_ propensity_ ensemble_ stacking_ effect_stage_ epistemic_ likelihood_ noise_",
     ),
     "noflite": Part("models.noflite.estimator:Noflite", _NEURAL),
     "infs": Part("models.infs.estimator:INFs", _NEURAL),
@@ -79,13 +80,17 @@ PARTS = {
     "category": Part("data.encoding:Category", "name levels shares aliases"),
     "conventions": Part("data.columns.conventions:Conventions", "decimal day_first separator"),
     "scaling": Part("data.scaling:Scaling", "x_shift x_scale y_shift y_scale"),
-    "features": Part("data.features:Features", "counts projection scaling"),
-    "screen": Part("data.features:Screen", "columns shift scale"),
+    "features": Part("data.features:Features", "counts projection scaling kept limits outer_limits"),
+    "screen": Part("data.features:Screen", "columns shift scale limits"),
+    "linear_inputs": Part("data.scaling:LinearInputs", "limits scaling"),
     "overlap": Part("nuisance.overlap:Overlap", "features propensity trimming box whitening farthest"),
     "trimming": Part("nuisance.trimming:Trimming", "treated_share least"),
     "propensity.logistic": Part("nuisance.propensity:LogisticPropensity", "intercept coefficients bends"),
     "propensity.trees": Part(
         "nuisance.propensity:BoostedPropensity", "intercept roots depth feature threshold children value"
+    ),
+    "propensity.stacked": Part(
+        "nuisance.propensity:StackedPropensity", "intercept members weights reads_columns columns"
     ),
     "distribution.spline": Part("distributions.spline:SplineDistribution", "values scores slopes"),
     "distribution.discrete": Part("distributions.discrete:Discrete", "support cumulative binned"),
@@ -103,6 +108,14 @@ PARTS = {
     "flow.residual": Part("models.noflite.flows:Residual", "units"),
     "ensemble": Part("models.auto.ensemble:Ensemble", "screens learners member_names limits"),
     "stacking": Part("models.auto.stacking:Stacking", "weights groups trimmed"),
+    "effect_stage": Part(
+        "models.auto.effects.stage:EffectStage",
+        "modifiers level level_variance sparse centres weights weight_covariance trust noise_variance rows few_rows "
+        "disagreement_factor parameters",
+    ),
+    "effect_stage.modifiers": Part("models.auto.effects.stage:Modifiers", "treated_share shift scale ranks"),
+    "effect_stage.ranks": Part("models.auto.effects.basis:Ranks", "knots ranks"),
+    "effect_stage.sparse": Part("models.auto.effects.sparse:SparseEffect", "terms centres coefficients root"),
     "epistemic_variance": Part(
         "models.auto.epistemic:EpistemicVariance", "residual_variances propensity rows box parameters drift"
     ),

@@ -65,7 +65,7 @@ def weighted_log_likelihood(
     float
     """
     features = Features.fit(train.x)
-    propensity_model = LogisticPropensity.fit(features(train.x), train.t)
+    propensity_model = LogisticPropensity.fit(features.winsorised(train.x), train.t)
     propensity = propensity_model(features(held.x))
     log_density = np.empty(len(held))
     for arm, distribution in enumerate(distributions):

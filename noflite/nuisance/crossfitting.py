@@ -18,6 +18,9 @@ _MANY_ROWS = 5000
 class HeldOutPredictions(ABC):
     """What a model that cross-fits while it trains keeps for its training rows, so that nothing is fitted twice."""
 
+    def prepare(self, workers: int) -> None:  # noqa: B027 - most have nothing to prepare
+        """Do any work that was put off until now, in at most this many processes."""
+
     @abstractmethod
     def outcomes(self, rows: Array) -> tuple[Distribution, Distribution]:
         """Give the distributions of the control and the treated outcome, from fits that never saw these rows.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from noflite.arrays import Array, Matrix
 from noflite.data.features import Features
 from noflite.io import fingerprint
-from noflite.nuisance.propensity import Propensity, fit_propensity
+from noflite.nuisance.propensity import StackedPropensity, fit_propensity
 from noflite.nuisance.trimming import Trimming
 from noflite.observed import Observed, arrays_of
 from noflite.training.threads import one_thread
@@ -29,7 +29,7 @@ class Overlap:
     Attributes
     ----------
     features : Features
-    propensity : Propensity
+    propensity : StackedPropensity
     trimming : Trimming
     box : ndarray of shape (2, features)
         Each feature's training range, and a tenth of it more on each side.
@@ -40,7 +40,7 @@ class Overlap:
     """
 
     features: Features
-    propensity: Propensity
+    propensity: StackedPropensity
     trimming: Trimming
     box: Array
     whitening: Array
@@ -49,7 +49,7 @@ class Overlap:
     def outside(self, x: Matrix) -> Array:
         """Tell which rows have an extreme propensity, lie beyond the box, or are an unusual mix of values."""
         features = self.features(x)
-        one_sided = self.trimming.is_extreme(self.propensity(features))
+        one_sided = self.trimming.is_extreme(self.propensity(features, x))
         beyond = ((features < self.box[0]) | (features > self.box[1])).any(axis=1)
         unusual = np.square(features @ self.whitening).sum(axis=1) > self.farthest
         return one_sided | beyond | unusual
@@ -74,8 +74,8 @@ class TreatmentAssignment:
     def __init__(self, table: Observed) -> None:
         self.x = table.x
         self.t = table.t
-        self.trimming = Trimming(float(table.t.mean()))
-        self._cluster = table.cluster
+        self.trimming = Trimming(float(np.average(table.t, weights=table.weight)))
+        self._design = replace(table, y=np.zeros(len(table)))
         self._outcome_checksum = fingerprint.of_arrays([table.y])
 
     def is_of(self, table: Observed) -> bool:
@@ -87,6 +87,11 @@ class TreatmentAssignment:
 
     @property
     def held_out_propensity(self) -> Array:
+        """Each row's propensity: the design's own if the table gives it, or else the `estimated_propensity`."""
+        return self.estimated_propensity if self._design.propensity is None else self._design.propensity
+
+    @property
+    def estimated_propensity(self) -> Array:
         """Each row's propensity, from a fit that never saw it."""
         return self._fitted[1]
 
@@ -99,8 +104,8 @@ class TreatmentAssignment:
     def _fitted(self) -> tuple[Overlap, Array]:
         with one_thread():
             to_features = Features.fit(self.x)
-            features = to_features(self.x)
-            propensity, held_out = fit_propensity(features, self.t, self._cluster)
+            features = to_features.winsorised(self.x)
+            propensity, held_out = fit_propensity(features, self._design)
             variances, axes = np.linalg.eigh(features.T @ features / len(features))
             whitening = axes / np.sqrt(variances.clip(0) + _RIDGE)
             farthest = _SLACK * float(np.quantile(np.square(features @ whitening).sum(axis=1), _USUAL_SHARE))

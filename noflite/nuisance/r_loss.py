@@ -39,7 +39,7 @@ def _outcome_residuals(table: Observed) -> Array:
     """Held-out residuals of a ridge regression or of boosted trees, whichever leaves less."""
     from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import
 
-    features = Features.fit(table.x)(table.x)
+    features = Features.fit(table.x).winsorised(table.x)
     models = RidgeCV(np.logspace(-1, 4, 11)), HistGradientBoostingRegressor(max_depth=3, random_state=0)
 
     def fit_and_predict(training: Array, held_out: Array) -> Array:

@@ -64,12 +64,13 @@ class Ensemble:
 
     def _predict_with(self, fold: int, features: Array, x: Matrix) -> Array:
         inputs = self.screens[fold].joined(features, x)
-        return np.concatenate([_checked_prediction(fits[fold], inputs) for fits in self.learners]).clip(*self.limits)
+        parts = [_checked_prediction(fits[fold], x if fits[fold].reads_columns else inputs) for fits in self.learners]
+        return np.concatenate(parts).clip(*self.limits)
 
 
-def _checked_prediction(learner: Learner, inputs: Array) -> Array:
+def _checked_prediction(learner: Learner, inputs: Matrix) -> Array:
     means = learner.predict(inputs)
-    if means.shape[1:] != (len(inputs), 2):
+    if means.shape[1:] != (inputs.shape[0], 2):
         raise InputError(f"The learner {learner.name!r} must predict (members, rows, 2), not {means.shape}.")
     return means
 
@@ -108,12 +109,13 @@ def fit_ensemble(
     if not learners:
         raise InputError("without leaves out every base learner.")
 
-    screens, training_sets = [], []
+    screens, on_columns, on_features = [], [], []
     for fold in range(len(folds)):
         rows = folds.training(fold)
         training = table[rows]
         screens.append(Screen.fit(training))
-        training_sets.append(replace(training, x=screens[-1].joined(features[rows], training.x)))
+        on_columns.append(training)
+        on_features.append(replace(training, x=screens[-1].joined(features[rows], training.x)))
     low, high = table.y.min(), table.y.max()
     limits = (3 * low - 2 * high, 3 * high - 2 * low)  # low - 2 (high - low), and likewise above
 
@@ -122,6 +124,7 @@ def fit_ensemble(
     out_of_fold = np.empty((0, len(table), 2))
     for learner in learners:
         weights = Stacking.fit(out_of_fold, table).weights_by_name(names) if names else {}
+        training_sets = on_columns if learner.reads_columns else on_features
         if learner.is_worth_fitting(weights) and (fits := learner.fit_folds(training_sets, options)):
             predictions = Ensemble(screens, [fits], [], limits).predict_out_of_fold(features, table.x, folds)
             if np.isnan(predictions).any():

@@ -77,6 +77,10 @@ class EpistemicVariance:
         """
         log_odds = self.propensity.log_odds(features)
         nearby_rows = self.rows * expit(np.column_stack([-log_odds, log_odds]))
-        distances = np.abs(features - features.clip(*self.box)) / np.maximum(np.ptp(self.box, axis=0), 1)
-        variance = disagreement + (self.drift * distances.max(axis=1, keepdims=True)) ** 2
+        variance = disagreement + self.drift_variance(features)[:, np.newaxis]
         return np.sqrt(1 + variance / self.residual_variances + self.parameters / (nearby_rows + 1))
+
+    def drift_variance(self, features: Array) -> Array:
+        """Give (drift * distance)² for each row, which is 0 within the training rows' range."""
+        distances = np.abs(features - features.clip(*self.box)) / np.maximum(np.ptp(self.box, axis=0), 1)
+        return (self.drift * distances.max(axis=1)) ** 2

@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
-from noflite.data.features import Features
+from noflite.data.outliers import is_wild
 from noflite.data.splitting import split
 from noflite.distributions import Distribution
-from noflite.errors import Unsupported
 from noflite.estimator import Estimator
+from noflite.models.auto.effects.stage import EffectStage
 from noflite.models.auto.ensemble import ROWS_AT_ONCE, fit_ensemble
 from noflite.models.auto.epistemic import EpistemicVariance
+from noflite.models.auto.first_stage import FirstStage
 from noflite.models.auto.learners import LEARNERS
 from noflite.models.auto.learners.base import Options
-from noflite.models.auto.likelihoods import NoiseDistribution
 from noflite.models.auto.means import Means
 from noflite.models.auto.noise import fit_noise
-from noflite.models.auto.out_of_fold import OutOfFold, stack_out_of_fold
+from noflite.models.auto.out_of_fold import OutOfFold, means_of, stack_out_of_fold
 from noflite.models.auto.stacking import Stacking
 from noflite.models.auto.support import fit_likelihood
 from noflite.models.auto.weighting import own_arm
@@ -34,19 +34,24 @@ _FOLDS = 5
 
 def ingredients() -> list[str]:
     """List the names that ``without`` takes: those of the base learners, and then of the later stages' options."""
-    return [*(name for learner in LEARNERS for name in learner.ingredients()), "flows", "uneven_noise", "widening"]
+    learners = [name for learner in LEARNERS for name in learner.ingredients()]
+    return [*learners, "effect_stage", "flows", "uneven_noise", "widening"]
 
 
 class AutoNoflite(Estimator):
     """The distribution of each row's treatment effect, with nothing to tune.
 
     It takes continuous, positive, bounded, binary, ordinal, count and often-zero outcomes, and its distributions stay
-    on the outcome's support. It is fitted in four stages:
+    on the outcome's support. It is fitted in five stages:
 
-    1. An ensemble of networks and sparse regressions is cross-fitted in five folds, for each arm's mean.
-    2. Stacking weights its members by their out-of-fold errors.
-    3. The epistemic variance widens an arm where the members disagree or that arm has few rows.
-    4. A small normalizing flow learns the distribution of the out-of-fold residuals.
+    1. The propensity, and then an ensemble of networks and regressions for each arm's mean, are cross-fitted.
+    2. Stacking weights the ensemble's members by their out-of-fold errors.
+    3. The effect stage estimates the mean effect again from both residuals. That is doubly robust, is a constant
+       unless the data show more, and gives `effect_interval`.
+    4. The epistemic variance widens an arm where the members disagree or that arm has few rows.
+    5. A small normalizing flow learns the distribution of the out-of-fold residuals.
+
+    Rows with a wild outcome, such as a code for missing, are named in a warning and left out of the fit.
 
     Parameters
     ----------
@@ -54,8 +59,9 @@ class AutoNoflite(Estimator):
         Scales the networks' training steps and the searches' size, and so the time.
     without : sequence of str, default=()
         Ingredients to leave out, for ablations: the networks "index", "narrow" and "wide"; "pursuit", which is MARS;
-        "products", which is the Π method; "flows", without which the noise is normal; "uneven_noise", without which
-        it is the same for every row; and "widening", the epistemic variance.
+        "products", which is the Π method; "ridge"; "effect_stage", without which the propensity isn't used and the
+        effect is the difference of the ensemble's means; "flows", without which the noise is normal; "uneven_noise",
+        without which it is the same for every row; and "widening", the epistemic variance of each arm's mean.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where the networks train. "auto" is the CPU.
     n_jobs : int, optional
@@ -102,7 +108,8 @@ class AutoNoflite(Estimator):
     >>> new = [[0, 1, 0], [0, -2, 0]]
     >>> model.effect(new).round()  # each row's mean effect
     array([ 2., -1.])
-    >>> effect = model.effect_distribution(new)  # and its whole distribution
+    >>> low, high = model.effect_interval(new)  # how well that mean is known
+    >>> effect = model.effect_distribution(new)  # and the effect's whole distribution
     >>> low, high = effect.interval(0.9)
     >>> effect.prob_positive() > 0.9
     array([ True, False])
@@ -116,6 +123,7 @@ class AutoNoflite(Estimator):
         ),
         "n_jobs": N_JOBS,
     }
+    honours = frozenset({"sample_weight", "groups", "propensity"})
     cross_fits = True
     single_threaded = True
 
@@ -142,64 +150,97 @@ class AutoNoflite(Estimator):
 
     def _fit(self, table: Observed) -> None:
         table.require_arms(_LEAST_ROWS_AN_ARM, "cross-validation")
+        assert self.assignment_ is not None
+        self.features_ = self.assignment_.overlap.features
+        self.propensity_ = self.assignment_.overlap.propensity
+
+        # Rows with a wild outcome are left out. The folds are dealt first, so that the other rows keep theirs.
+        order = np.random.default_rng(self.seed_).permutation(len(table))
+        is_usual = ~is_wild(table.y[order])
+        folds = split(table.t[order], _FOLDS, cluster=table[order].cluster).among(is_usual)
+        fitted, wild_x = order[is_usual], table.x[order[~is_usual]]
+        table, propensity = table[fitted], self.assignment_.estimated_propensity[fitted]
+
         options = Options(len(table), self.effort, self.without, self.seed_, resolve_device(self.device), self.n_jobs)
         self.curves_ = options.curves
-        order = np.random.default_rng(self.seed_).permutation(len(table))
-        table = table[order]
         shift = float(np.average(table.y, weights=table.weight))
         scale = float(np.sqrt(np.average((table.y - shift) ** 2, weights=table.weight)))
         # Rounded, so that the outcome's units can't break the searches' ties through their last digits.
-        y = ((table.y - shift) / scale).astype(np.float32).astype(float)
-        standardised = replace(table, y=y)
-        self.features_ = Features.fit(table.x, self.seed_)
-        features = self.features_(table.x)
+        standardised = replace(table, y=((table.y - shift) / scale).astype(np.float32).astype(float))
+        features = self.features_.winsorised(table.x)
 
-        folds = split(table.t, _FOLDS, cluster=table.cluster)
-        self.ensemble_, out_of_fold = fit_ensemble(LEARNERS, standardised, features, folds, options)
+        has_effect_stage = "effect_stage" not in self.without
+        inputs = _with_propensity(features, propensity) if has_effect_stage else features
+        self.ensemble_, out_of_fold = fit_ensemble(LEARNERS, standardised, inputs, folds, options)
         self.stacking_ = Stacking.fit(out_of_fold, standardised)
+        first = FirstStage(features, propensity, *self.stacking_.predict(out_of_fold[:, np.newaxis]))
 
-        # The noise is learned from the residuals that the weights were chosen to minimise.
-        arms, disagreement = self.stacking_.mean_and_variance(out_of_fold)
+        self.effect_stage_, effect = None, None
+        if has_effect_stage:
+            self.effect_stage_, effect = EffectStage.fit(standardised, first, self.seed_)
         self.epistemic_ = None
         if "widening" not in self.without:
-            self.epistemic_ = EpistemicVariance.fit(features, table, y - own_arm(arms, table))
-        means = self._with_errors(arms, features, disagreement)
+            self.epistemic_ = EpistemicVariance.fit(features, table, standardised.y - own_arm(first.arms, table))
+        means = means_of(first, effect, self.epistemic_)
         self.likelihood_ = fit_likelihood(table, means, shift, scale)
         residual_bounds = self.likelihood_.bounds(table, means)
-        self.noise_, noise_parameters = fit_noise(np.hstack([features, arms]), table, residual_bounds, options)
+        self.noise_, noise_parameters = fit_noise(np.hstack([features, means.arms]), table, residual_bounds, options)
 
-        arms, disagreement = stack_out_of_fold(out_of_fold, standardised, folds)
-        means = self._with_errors(arms, features, disagreement)
-        back = np.argsort(order)
-        self.held_out_ = OutOfFold(means[back], noise_parameters[back], self.noise_, self.likelihood_)
+        first = FirstStage(features, propensity, *stack_out_of_fold(out_of_fold, standardised, folds))
+        if wild_x.shape[0]:  # no stage saw these rows, so they are predicted as new ones are
+            first = FirstStage.joined([first, self._first_stage(wild_x)])
+            noise_parameters = np.concatenate([noise_parameters, self._noise_parameters_and_means(wild_x)[0]])
+        self.held_out_ = OutOfFold(
+            table=standardised,
+            first=first,
+            noise_parameters=noise_parameters,
+            positions=np.argsort(np.r_[fitted, order[~is_usual]]),
+            folds=folds,
+            effect_stage=self.effect_stage_,
+            epistemic=self.epistemic_,
+            noise=self.noise_,
+            likelihood=self.likelihood_,
+            seed=self.seed_,
+        )
 
     def _outcomes(self, x: Matrix) -> tuple[Distribution, Distribution]:
-        return self.likelihood_.outcomes(*self._noises_and_means(x))
+        parameters, means = self._noise_parameters_and_means(x)
+        return self.likelihood_.outcomes(self.noise_.distributions(parameters), means)
 
     def _effect(self, x: Matrix, rho: float | None) -> Distribution:
-        return self.likelihood_.effect(*self._noises_and_means(x), rho or 0.0)
+        parameters, means = self._noise_parameters_and_means(x)
+        return self.likelihood_.effect(self.noise_.distributions(parameters), means, rho or 0.0)
 
     def _mean_effect(self, x: Matrix) -> Array:
-        return self.likelihood_.mean_effect(self._means(self.features_(x), x))
+        return self.likelihood_.mean_effect(self._means(self._first_stage(x)))
 
-    def _effect_interval(self, x: Matrix, level: float) -> tuple[Array, Array]:
-        if self.epistemic_ is None:
-            raise Unsupported('This model was fitted without "widening", so it lacks the error of its means.')
-        return self.likelihood_.effect_interval(self._means(self.features_(x), x), level)
+    def _effect_interval(self, x: Matrix, level: float) -> tuple[Array, Array] | None:
+        if self.epistemic_ is None and self.effect_stage_ is None:
+            return None
+        return self.likelihood_.effect_interval(self._means(self._first_stage(x)), level)
 
-    def _noises_and_means(self, x: Matrix) -> tuple[list[NoiseDistribution], Means]:
-        features = self.features_(x)
-        means = self._means(features, x)
-        return self.noise_.distributions(self.noise_.parameters(np.hstack([features, means.arms]))), means
+    def _noise_parameters_and_means(self, x: Matrix) -> tuple[Array, Means]:
+        first = self._first_stage(x)
+        means = self._means(first)
+        return self.noise_.parameters(np.hstack([first.features, means.arms])), means
 
-    def _means(self, features: Array, x: Matrix) -> Means:
-        arms, disagreement = np.empty((2, len(features), 2))
-        for start in range(0, len(features), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            arms[rows], disagreement[rows] = self.stacking_.predict(self.ensemble_.predict(features[rows], x[rows]))
-        return self._with_errors(arms, features, disagreement)
+    def _means(self, first: FirstStage) -> Means:
+        effect = None if self.effect_stage_ is None else self.effect_stage_.predict(first)
+        return means_of(first, effect, self.epistemic_)
 
-    def _with_errors(self, arms: Array, features: Array, disagreement: Array) -> Means:
-        if self.epistemic_ is None:
-            return Means(arms, np.ones_like(arms), np.zeros(len(arms)))
-        return self.epistemic_.means(arms, features, disagreement)
+    def _first_stage(self, x: Matrix) -> FirstStage:
+        parts = []
+        for start in range(0, x.shape[0], ROWS_AT_ONCE):
+            rows = x[start : start + ROWS_AT_ONCE]
+            features = self.features_(rows)
+            propensity = self.propensity_(features, rows)
+            inputs = features if self.effect_stage_ is None else _with_propensity(features, propensity)
+            parts.append(
+                FirstStage(features, propensity, *self.stacking_.predict(self.ensemble_.predict(inputs, rows)))
+            )
+        return FirstStage.joined(parts)
+
+
+def _with_propensity(features: Array, propensity: Array) -> Array:
+    """Add the propensity as a feature, so that a learner needn't use the arm in its place (Hahn et al., 2020)."""
+    return np.column_stack([features, 4 * (propensity - 0.5)])

@@ -51,7 +51,7 @@ class Stacking:
         Stacking
         """
         factual = out_of_fold[:, np.arange(len(table)), table.t.astype(int)]
-        return cls(simplex_weights((factual - table.y).T), groups=np.arange(len(factual)))
+        return cls(simplex_weights((factual - table.y).T, table.weight), groups=np.arange(len(factual)))
 
     def weights_by_name(self, member_names: Sequence[str]) -> dict[str, float]:
         """Sum the weights of the members that share a name."""
@@ -65,7 +65,7 @@ class Stacking:
         centre = np.tensordot(self.weights, means, 1)
         return centre, np.tensordot(self.weights, (means - centre) ** 2, 1)
 
-    def predict(self, means: Array) -> tuple[Array, Array]:
+    def predict(self, means: Array) -> tuple[Array, Array, Array]:
         """Combine the predictions of all members and folds.
 
         Parameters
@@ -78,6 +78,8 @@ class Stacking:
             The weighted, trimmed mean. One fit that extrapolates wildly would carry a plain mean away.
         disagreement : ndarray of shape (rows, 2)
             The weighted variance between members, averaged over the folds.
+        effect_disagreement : ndarray of shape (rows,)
+            That of the difference between the arms, plus its variance between the folds.
         """
         folds = means.shape[1]
         in_group = self.weights * (self.groups == np.unique(self.groups[self.weights > 0])[:, np.newaxis])
@@ -90,10 +92,11 @@ class Stacking:
         ends = weights[order].cumsum(axis=-1).clip(self.trimmed, 1 - self.trimmed)
         shares = np.diff(ends, prepend=self.trimmed) / (1 - 2 * self.trimmed)
         mean = np.einsum("...v,...v->...", shares, np.take_along_axis(values, order, -1))
-        return mean, self.mean_and_variance(means)[1].mean(axis=0)
+        effects, between_members = self.mean_and_variance(means[..., 1] - means[..., 0])
+        return mean, self.mean_and_variance(means)[1].mean(axis=0), between_members.mean(axis=0) + effects.var(axis=0)
 
 
-def simplex_weights(errors: Array) -> Array:
+def simplex_weights(errors: Array, sample_weight: Array | None = None) -> Array:
     """Minimise the Huber loss of ``errors @ w`` over weights w that are at least 0 and sum to 1.
 
     Each step is a weighted least squares, in which a row that the last step missed by far counts for less.
@@ -101,13 +104,15 @@ def simplex_weights(errors: Array) -> Array:
     Parameters
     ----------
     errors : ndarray of shape (rows, members)
+    sample_weight : ndarray of shape (rows,), optional
 
     Returns
     -------
     ndarray of shape (members,)
     """
     rows, members = errors.shape
-    row_weights = np.ones(rows)
+    given = np.ones(rows) if sample_weight is None else sample_weight
+    row_weights = given
     for _ in range(_HUBER_STEPS):
         scaled = errors * np.sqrt(row_weights)[:, None]
         scaled /= np.linalg.norm(scaled, axis=0).min() + 1e-300
@@ -116,5 +121,5 @@ def simplex_weights(errors: Array) -> Array:
         weights /= weights.sum()
         misses = np.abs(errors @ weights)
         threshold = _HUBER_THRESHOLD * np.sqrt(row_weights @ misses**2 / row_weights.sum()) + 1e-300
-        row_weights = 1 / np.maximum(misses / threshold, 1)
+        row_weights = given / np.maximum(misses / threshold, 1)
     return weights

@@ -9,6 +9,7 @@ from noflite.models.auto.learners.base import Learner
 from noflite.models.auto.learners.mars import MARS
 from noflite.models.auto.learners.networks import Networks
 from noflite.models.auto.learners.pi_method import PiMethod
+from noflite.models.auto.learners.ridge import Ridge
 
 __all__ = ["LEARNERS", "Learner"]
 
@@ -16,6 +17,7 @@ LEARNERS: list[type[Learner]] = [
     Networks,
     MARS,
     PiMethod,
+    Ridge,
 ]
 """In the order in which they are fitted. A learner may be skipped because of the weights of those before it, as the Π
 method is, so a new one goes last."""

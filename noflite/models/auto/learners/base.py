@@ -53,6 +53,8 @@ class Learner(ABC):
     name : str
         Its name in saved models, so it must never change. Unless it overrides `ingredients` and `member_names`, that
         is also its name in ``without`` and in ``learner_weights_``.
+    reads_columns : bool
+        Whether it is given the table's own columns, unscaled and perhaps sparse, in place of the features.
 
     Examples
     --------
@@ -72,6 +74,7 @@ class Learner(ABC):
     """
 
     name: ClassVar[str]
+    reads_columns: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -82,6 +85,7 @@ class Learner(ABC):
         ----------
         table : Observed
             Its rows are in random order, its covariates are standardised float32, and its outcome is standardised.
+            One of those features is the propensity. If it has weights, the fit must honour them.
         options : Options
 
         Returns

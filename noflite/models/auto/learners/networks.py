@@ -12,6 +12,7 @@ from torch import Tensor
 
 from noflite.arrays import Array
 from noflite.models.auto.learners.base import Learner, Options
+from noflite.models.auto.weighting import weights_of
 from noflite.observed import Observed
 from noflite.training.batches import Draw, take
 from noflite.training.layers import MLP, Tensors, Weight, column_penalty, layout_of, linear
@@ -21,6 +22,7 @@ from noflite.training.stack import Weights
 from noflite.training.trainer import complete_groups, train
 
 _BATCH = 1024
+_ROWS_FOR_WIDE = 6000  # on fewer rows the wide networks add nothing to the others
 _PADDING = 32  # folds whose sizes differ by a row are padded to one size, so that they train together
 
 
@@ -51,7 +53,8 @@ class Design:
         whole = rows <= _BATCH
         size = math.ceil(rows / _PADDING) * _PADDING if whole else _BATCH
         network = MeanNetwork(size, table.x.shape[1], self.width, self.hidden, whole)
-        tables = {"x": table.x, "y": table.y[:, None], "arms": np.column_stack([~table.t, table.t])}
+        arms = np.column_stack([~table.t, table.t]) * weights_of(table)[:, None]  # a row's weight, in its own arm
+        tables = {"x": table.x, "y": table.y[:, None], "arms": arms}
         settings = {name: getattr(self, name) / rows for name in ("sparsity", "l1", "l2")}
         settings |= {"lr": 0.03, "knee": self.knee}
         if whole:  # no rows are drawn, so they are given outright, as settings are
@@ -171,7 +174,10 @@ class Networks(Learner):
     @classmethod
     def fit_folds(cls, tables: Sequence[Observed], options: Options) -> list[Self]:
         """Train every member on every fold. A member that diverges in any fold is left out of all."""
-        designs = [(name, design) for name, own in DESIGNS.items() if name not in options.without for design in own]
+        names = [name for name in DESIGNS if name not in options.without]
+        if options.rows < _ROWS_FOR_WIDE and names != ["wide"]:
+            names = [name for name in names if name != "wide"]
+        designs = [(name, design) for name in names for design in DESIGNS[name]]
         steps = max(10, round(600 * options.effort * np.clip(options.rows / 2000, 1, 25) ** 0.5))
         members: list[Member] = []  # to the trainer, each fold's fit of a design is a member
         for _, design in designs:

@@ -1,0 +1,11 @@
+"""The effect stage, which turns the ensemble's two means into a doubly robust mean effect with its error.
+
+The difference of two fitted means carries the noise of both, and the bias of whatever confounding they missed. So the
+effect is estimated again, from the out-of-fold residuals of the outcome and of the treatment. Read in this order:
+
+- `residuals`, the regression of one residual on the other, which is the R-learner (Nie and Wager, 2021);
+- `basis`, the terms from which a varying effect may be made;
+- `posterior`, which averages over sparse sets of terms;
+- `sparse`, which joins those three into one estimate of how the effect varies;
+- `stage`, which weighs such estimates against the ensemble's own.
+"""

@@ -1,0 +1,240 @@
+"""The effect stage: an average effect, plus as much of each estimate of its variation as the data bear out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from noflite.arrays import Array
+from noflite.distributions.base import blocks
+from noflite.models.auto.effects.basis import Ranks
+from noflite.models.auto.effects.residuals import Residuals
+from noflite.models.auto.effects.sparse import Search, SparseEffect
+from noflite.models.auto.first_stage import FirstStage
+from noflite.models.auto.weighting import effective_rows, weights_of
+from noflite.observed import Observed
+
+_SEARCHED_ROWS = 30_000
+_SEARCHED_CELLS = 2_000_000
+_ROBUST_GAIN = 0.85  # the robust estimate is made only if its noise has under this share of the plain one's variance
+
+# The prior odds of the ensemble's effect are its SD, in units of the noise's, over this, to this power.
+_LARGE_VARIATION = 0.4
+_STEEPNESS = 3.0
+_ENSEMBLE_SHARES = np.linspace(0, 1, 21)
+_BETWEEN = 0.3  # the prior weight of all the shares between 0 and 1, relative to the geometric mean of those two
+# How the rest is divided between the plain and the robust estimate, with the prior probability. A treatment that
+# multiplies the outcome moves the mean further than the bulk, so the robust estimate may also be scaled up.
+_DIVISIONS = {(1.0, 0.0): 0.3, (0.5, 0.5): 0.2, (0.0, 1.0): 0.35, (0.0, 1.5): 0.15}
+
+_LEVEL_SCALES = {0.25: 0.5, 1.0: 0.3, 100.0: 0.2}  # the average effect's prior SD, in units of the noise's
+
+
+@dataclass(frozen=True)
+class Modifiers:
+    """What the effect may vary with: each feature, and last the prognosis, which is the outcome expected of a row.
+
+    Attributes
+    ----------
+    treated_share : float
+        The prognosis takes every row to be treated with this probability.
+    shift, scale : float
+        They standardise the prognosis.
+    ranks : Ranks
+    """
+
+    treated_share: float
+    shift: float
+    scale: float
+    ranks: Ranks
+
+    @classmethod
+    def fit(cls, first: FirstStage, treated_share: float) -> Modifiers:
+        """Learn their scales from the training rows."""
+        prognosis = first.mean_outcome(treated_share)
+        unranked = cls(treated_share, float(prognosis.mean()), float(prognosis.std()) + 1e-9, Ranks([], []))
+        return cls(treated_share, unranked.shift, unranked.scale, Ranks.fit(unranked._inputs(first)))
+
+    def __call__(self, first: FirstStage) -> tuple[Array, Array]:
+        """Give their clipped values and their ranks, each of shape (rows, features + 1)."""
+        inputs = self._inputs(first)
+        return self.ranks.clipped(inputs), self.ranks(inputs)
+
+    def _inputs(self, first: FirstStage) -> Array:
+        prognosis = (first.mean_outcome(self.treated_share) - self.shift) / self.scale
+        # Rounded, so that a column's units can't show in the last digits.
+        return np.column_stack([first.features, prognosis]).astype(np.float32).astype(float)
+
+
+@dataclass(frozen=True)
+class EffectStage:
+    """Each row's mean effect, and its epistemic variance.
+
+    The effect is ``level + weights @ (candidates(x) - centres)``. The candidates are one or two sparse estimates, and
+    last the ensemble's own effect. Where neither arm's residuals can speak, for want of overlap, it moves towards the
+    ensemble's as far as that is trusted a priori.
+
+    Attributes
+    ----------
+    modifiers : Modifiers
+    level, level_variance : float
+        The average effect, with rows weighted by how much they say about it.
+    sparse : list of SparseEffect
+    centres, weights : ndarray of shape (candidates,)
+    weight_covariance : ndarray of shape (candidates, candidates)
+    trust : float
+        The prior probability that the ensemble's effect is right as it is.
+    noise_variance : float
+    rows : float
+        The effective number of training rows.
+    few_rows : float
+        A row counts as half outside the overlap if rows * e (1 - e) is this.
+    disagreement_factor, parameters : float
+        The ensemble's effect is taken to be off by that multiple of its fits' variance. Any effect is also taken to be
+        as unsure as one with this many more parameters, fitted to each arm's nearby rows.
+    """
+
+    modifiers: Modifiers
+    level: float
+    level_variance: float
+    sparse: list[SparseEffect]
+    centres: Array
+    weights: Array
+    weight_covariance: Array
+    trust: float
+    noise_variance: float
+    rows: float
+    few_rows: float = 20.0
+    disagreement_factor: float = 0.8
+    parameters: float = 0.5
+
+    @classmethod
+    def fit(cls, table: Observed, first: FirstStage, seed: int) -> tuple[EffectStage, tuple[Array, Array]]:
+        """Estimate the effect from out-of-fold predictions.
+
+        Parameters
+        ----------
+        table : Observed
+            Its rows must be in random order, and its outcome standardised. A propensity that it gives is used.
+        first : FirstStage
+            Of the same rows, from fits that never saw them.
+        seed : int
+
+        Returns
+        -------
+        stage : EffectStage
+        effects : tuple of ndarray
+            As `predict` gives them, for the training rows. Each row's own say in the sparse estimates is taken out, to
+            first order. The variances leave out those of the candidates themselves.
+        """
+        weights = weights_of(table)
+        modifiers = Modifiers.fit(first, float(np.average(table.t, weights=weights)))
+        inputs, ranks = modifiers(first)
+        propensity = first.propensity if table.propensity is None else table.propensity
+        mean = first.mean_outcome(propensity)
+        start = _first_estimate(table.y - mean, table.t - propensity, first.effect, weights)
+        noise = table.y - mean - (table.t - propensity) * start
+        unit = float(np.sqrt(np.average(noise**2, weights=weights))) + 1e-9
+        residuals = Residuals.of(table, mean, propensity, noise, inputs, ranks)
+
+        sparse, variations = _fit_sparse(residuals, inputs, ranks, start, unit, np.random.default_rng(seed))
+        candidates = np.column_stack([*variations, first.effect])
+        centres = residuals.average(candidates)
+        trust = float(expit(_STEEPNESS * np.log(first.effect.std() / unit / _LARGE_VARIATION + 1e-9)))
+        mix, mix_covariance = _weigh(residuals, candidates - centres, start, trust)
+        variation = (candidates - centres) @ mix
+        level, level_variance = _level(residuals, variation + residuals.average(start), unit)
+        rows = effective_rows(table, noise)
+        stage = cls(modifiers, level, level_variance, sparse, centres, mix, mix_covariance, trust, unit**2, rows)
+        return stage, stage._combine(first, candidates, np.zeros_like(candidates))
+
+    def predict(self, first: FirstStage) -> tuple[Array, Array]:
+        """Give each row's mean effect and its variance, on the scale of the standardised outcome."""
+        inputs, ranks = self.modifiers(first)
+        parts = [_predict_sparse(estimate, inputs, ranks) for estimate in self.sparse]
+        parts.append((first.effect, self.disagreement_factor * first.effect_disagreement))
+        candidates, variances = np.transpose(parts, (1, 2, 0))
+        return self._combine(first, candidates, variances)
+
+    def _combine(self, first: FirstStage, candidates: Array, variances: Array) -> tuple[Array, Array]:
+        """Mix the candidates' effects and their variances, both of shape (rows, candidates)."""
+        centred = candidates - self.centres
+        chances = np.column_stack([1 - first.propensity, first.propensity])
+        outside = self.trust / (1 + (self.rows * chances.prod(axis=1) / self.few_rows) ** 2)
+        weights = np.outer(1 - outside, self.weights)
+        weights[:, -1] += outside
+
+        variance = self.level_variance + (weights * variances).sum(axis=1)
+        variance += np.einsum("rc,rc->r", centred @ self.weight_covariance, centred)
+        variance += self.parameters * self.noise_variance * (1 / (self.rows * chances + 1)).sum(axis=1)
+        return self.level + (weights * centred).sum(axis=1), variance
+
+
+def _first_estimate(outcome: Array, treatment: Array, effect: Array, weights: Array) -> Array:
+    """Fit a constant plus a share of the ensemble's effect to the two residuals, by least squares."""
+    information = weights * treatment**2
+    centred = effect - information @ effect / information.sum()
+    scores = weights * treatment * outcome
+    share = np.clip(scores @ centred / (information @ centred**2 + 1e-12), 0, 1)
+    return scores.sum() / information.sum() + share * centred
+
+
+def _fit_sparse(
+    residuals: Residuals, inputs: Array, ranks: Array, start: Array, unit: float, rng: np.random.Generator
+) -> tuple[list[SparseEffect], list[Array]]:
+    """Fit the plain sparse estimate, and the robust one if the noise's tails warrant it.
+
+    Each comes with its prediction for every row, from which that row is left out. A long table's first rows are fitted.
+    """
+    count = min(_SEARCHED_ROWS, _SEARCHED_CELLS // inputs.shape[1])
+    searched, start = residuals[:count], start[:count]
+    kinds = [searched.plain_noise]
+    if searched.dispersion(searched.robust_noise(start)) < _ROBUST_GAIN * searched.dispersion(kinds[0](start)):
+        kinds.append(searched.robust_noise)
+    search = Search(searched, inputs[:count], ranks[:count], unit)
+    fits = [search.fit(noise_of, start, rng) for noise_of in kinds]
+    variations = [np.r_[fit.left_out, _predict_sparse(fit.effect, inputs[count:], ranks[count:])[0]] for fit in fits]
+    return [fit.effect for fit in fits], variations
+
+
+def _predict_sparse(estimate: SparseEffect, inputs: Array, ranks: Array) -> tuple[Array, Array]:
+    mean, variance = np.empty((2, len(inputs)))
+    for rows in blocks(len(inputs), 8):
+        mean[rows], variance[rows] = estimate.predict(inputs[rows], ranks[rows])
+    return mean, variance
+
+
+def _weigh(residuals: Residuals, candidates: Array, start: Array, trust: float) -> tuple[Array, Array]:
+    """Give the posterior mean and covariance of the centred candidates' weights, under the R-loss, on a grid."""
+    share_priors = np.full(len(_ENSEMBLE_SHARES), _BETWEEN * np.sqrt(trust * (1 - trust)) / len(_ENSEMBLE_SHARES))
+    share_priors[[0, -1]] += [1 - trust, trust]
+    divisions = _DIVISIONS if candidates.shape[1] > 2 else {(1.0,): 1.0}
+    grid = np.array([[*np.multiply(parts, 1 - share), share] for parts in divisions for share in _ENSEMBLE_SHARES])
+    priors = np.outer(list(divisions.values()), share_priors).ravel()
+
+    noise = residuals.plain_noise(start)
+    response = noise + residuals.treatment * start
+    moments = (residuals.weight * residuals.treatment * response) @ candidates
+    gram = (candidates.T * residuals.information) @ candidates
+    # The noise may be louder just where the candidates differ.
+    dispersion = (residuals.dispersion(noise) + residuals.dispersion(noise, candidates[:, -1] - candidates[:, 0])) / 2
+    log_likelihoods = (grid @ moments - np.einsum("gc,gc->g", grid @ gram, grid) / 2) / dispersion
+    posterior = softmax(log_likelihoods + np.log(priors + 1e-300))
+    mean = posterior @ grid
+    return mean, ((grid - mean).T * posterior) @ (grid - mean)
+
+
+def _level(residuals: Residuals, effect: Array, unit: float) -> tuple[float, float]:
+    """Give the posterior mean and variance of the average effect, starting from these effects.
+
+    Its prior is a heavy-tailed mixture about 0, which matters only in a study too small to tell.
+    """
+    noise = residuals.plain_noise(effect)
+    step = (residuals.weight * residuals.treatment) @ noise / residuals.information.sum()
+    estimate = residuals.average(effect) + step
+    variance = residuals.dispersion(noise - residuals.treatment * step) / residuals.information.sum()
+    totals = (unit * np.array(list(_LEVEL_SCALES))) ** 2 + variance
+    posterior = softmax(np.log(list(_LEVEL_SCALES.values())) - (estimate**2 / totals + np.log(totals)) / 2)
+    return float(estimate * (1 - posterior @ (variance / totals))), float(variance)
