@@ -30,7 +30,7 @@ _THRESHOLDS = (2.0, 1.0, 0.5, 0.25)  # of the robust loss, in mean absolute resi
 _ROBUST_STEPS = 4
 _ROBUST_PENALTY = 30.0
 _PLAIN_PENALTY = 1e4
-_LEAST_VARIANCE_SHARE = 1e-3
+_LEAST_VARIANCE_SHARE = 1e-6
 _MOST_LEVERAGE = 0.9
 
 

@@ -20,8 +20,8 @@ _SEARCHED_ROWS = 30_000
 _SEARCHED_CELLS = 2_000_000
 _ROBUST_GAIN = 0.85  # the robust estimate is made only if its noise has under this share of the plain one's variance
 
-# The prior odds of the ensemble's effect are its SD, in units of the noise's, over this, to this power.
-_LARGE_VARIATION = 0.4
+# The prior odds of the ensemble's effect are its agreed SD, in units of the noise's, over this, to this power.
+_LARGE_VARIATION = 0.2
 _STEEPNESS = 3.0
 _ENSEMBLE_SHARES = np.linspace(0, 1, 21)
 _BETWEEN = 0.3  # the prior weight of all the shares between 0 and 1, relative to the geometric mean of those two
@@ -29,7 +29,7 @@ _BETWEEN = 0.3  # the prior weight of all the shares between 0 and 1, relative t
 # multiplies the outcome moves the mean further than the bulk, so the robust estimate may also be scaled up.
 _DIVISIONS = {(1.0, 0.0): 0.3, (0.5, 0.5): 0.2, (0.0, 1.0): 0.35, (0.0, 1.5): 0.15}
 
-_LEVEL_SCALES = {0.25: 0.5, 1.0: 0.3, 100.0: 0.2}  # the average effect's prior SD, in units of the noise's
+_LEVEL_SCALES = {0.3: 0.5, 1.0: 0.3, 100.0: 0.2}  # the average effect's prior SD, in units of the noise's
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class EffectStage:
     rows: float
     few_rows: float = 20.0
     disagreement_factor: float = 0.8
-    parameters: float = 0.5
+    parameters: float = 0.3
 
     @classmethod
     def fit(cls, table: Observed, first: FirstStage, seed: int) -> tuple[EffectStage, tuple[Array, Array]]:
@@ -142,7 +142,7 @@ class EffectStage:
         sparse, variations = _fit_sparse(residuals, inputs, ranks, start, unit, np.random.default_rng(seed))
         candidates = np.column_stack([*variations, first.effect])
         centres = residuals.average(candidates)
-        trust = float(expit(_STEEPNESS * np.log(first.effect.std() / unit / _LARGE_VARIATION + 1e-9)))
+        trust = _trust(first, unit)
         mix, mix_covariance = _weigh(residuals, candidates - centres, start, trust)
         variation = (candidates - centres) @ mix
         level, level_variance = _level(residuals, variation + residuals.average(start), unit)
@@ -204,6 +204,13 @@ def _predict_sparse(estimate: SparseEffect, inputs: Array, ranks: Array) -> tupl
     for rows in blocks(len(inputs), 8):
         mean[rows], variance[rows] = estimate.predict(inputs[rows], ranks[rows])
     return mean, variance
+
+
+def _trust(first: FirstStage, unit: float) -> float:
+    """Give the prior probability of the ensemble's effect, which rises with the variation that its members agree on."""
+    variance = first.effect.var()
+    agreed = np.sqrt(variance) * (variance / (variance + first.effect_disagreement.mean() + 1e-12)) ** 2
+    return float(expit(_STEEPNESS * np.log(agreed / unit / _LARGE_VARIATION + 1e-9)))
 
 
 def _weigh(residuals: Residuals, candidates: Array, start: Array, trust: float) -> tuple[Array, Array]:
