@@ -21,13 +21,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
 from noflite.data.arguments import read_arguments
-from noflite.data.design import KEYWORDS, design_of, require_honoured
+from noflite.data.design import KEYWORDS, require_honoured
 from noflite.data.ordering import arrange, arrange_covariates
 from noflite.data.preparing import Columns, numbers_for_rows, prepare
 from noflite.distributions import Distribution, average, difference
 from noflite.distributions.copula import check_rho
 from noflite.errors import InputError, Unsupported
-from noflite.io import fingerprint, saving, schema
+from noflite.io import saving, schema
 from noflite.nuisance.crossfitting import HeldOutPredictions, InGivenOrder
 from noflite.nuisance.overlap import Overlap, TreatmentAssignment
 from noflite.nuisance.r_loss import r_loss
@@ -539,9 +539,7 @@ class Estimator(BaseEstimator, ABC):
 
     def is_fitted_to(self, table: Observed) -> bool:
         """Tell whether the last fit was to exactly this arranged table, with its weights, clusters and propensity."""
-        if self.assignment_ is None:
-            return False
-        return self.assignment_.is_of(table) and self._design_checksums == _design_checksums(table)
+        return self.assignment_ is not None and self.assignment_.is_of(table)
 
     def draw_seed(self) -> int:
         """Draw a seed from `random_state`. An integer gives the same seed each time."""
@@ -579,7 +577,6 @@ class Estimator(BaseEstimator, ABC):
         if self.held_out_ is not None:
             self.held_out_ = InGivenOrder(self.held_out_, np.argsort(self._given_positions))
         del self._given_positions
-        self._design_checksums = _design_checksums(table)
         self._population_rows = representative_rows(len(table), table.weight, _POPULATION_ROWS)
         self.training_columns_ = columns or Columns.numeric(table.x.shape[1])
 
@@ -626,7 +623,3 @@ class Estimator(BaseEstimator, ABC):
 
     def _seeded(self, distribution: Distribution, stream: int) -> Distribution:
         return replace(distribution, rng=np.random.default_rng([self.seed_, stream]))
-
-
-def _design_checksums(table: Observed) -> dict[str, str]:
-    return {keyword: fingerprint.of_arrays([values]) for keyword, values in design_of(table).items()}

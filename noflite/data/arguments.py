@@ -8,7 +8,8 @@ from scipy import sparse
 
 from noflite.arrays import Array
 from noflite.data.columns.cells import Cells
-from noflite.data.design import Design, read_clusters, read_propensity, read_weights
+from noflite.data.columns.design import read_clusters, read_propensity, read_weights
+from noflite.data.design import Design
 from noflite.data.frames import as_column, as_frame, has_names, require_aligned
 from noflite.errors import InputError
 

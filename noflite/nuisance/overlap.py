@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from noflite.arrays import Array, Matrix
+from noflite.data.design import design_of
 from noflite.data.features import Features
 from noflite.io import fingerprint
 from noflite.nuisance.propensity import StackedPropensity, fit_propensity
@@ -79,9 +80,12 @@ class TreatmentAssignment:
         self._outcome_checksum = fingerprint.of_arrays([table.y])
 
     def is_of(self, table: Observed) -> bool:
-        """Tell whether a table has exactly these rows, outcomes included."""
-        own = [self.t, *arrays_of(self.x)]
-        given = [table.t, *arrays_of(table.x)]
+        """Tell whether a table has exactly these rows, with the same outcomes, weights, clusters and propensity."""
+        own_design, given_design = design_of(self._design), design_of(table)
+        if own_design.keys() != given_design.keys():
+            return False
+        own = [self.t, *arrays_of(self.x), *own_design.values()]
+        given = [table.t, *arrays_of(table.x), *given_design.values()]
         same_outcomes = self._outcome_checksum == fingerprint.of_arrays([table.y])
         return same_outcomes and len(own) == len(given) and all(map(np.array_equal, own, given))
 

@@ -13,12 +13,13 @@ from noflite.arrays import Array
 from noflite.data.arms import Arms, evident_control, has_arm, read_arms
 from noflite.data.columns.cells import Cells, spell
 from noflite.data.columns.conventions import FEW_VALUES, UNKNOWN, Conventions, settle_decimals
+from noflite.data.columns.design import read_clusters, read_propensity, read_weights, repeated_ids
 from noflite.data.columns.labels import clean, meanings
 from noflite.data.columns.names import plain, positions
 from noflite.data.columns.numbers import TRUTH
 from noflite.data.columns.quantities import look_like_numbers
 from noflite.data.columns.units import BARE
-from noflite.data.design import Design, read_clusters, read_propensity, read_weights, repeated_ids
+from noflite.data.design import Design
 from noflite.data.encoding import Category, Column, Encoder, fit_encoder
 from noflite.errors import InputError
 from noflite.io.tables.reading import read_table
