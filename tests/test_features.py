@@ -10,6 +10,7 @@ from scipy.special import expit
 from noflite.data.columns.cells import Cells
 from noflite.data.encoding import MOST_LEVELS, fit_encoder
 from noflite.data.features import Features, Screen
+from noflite.data.preparing import prepare
 from noflite.data.scaling import LinearInputs, Scaling
 from noflite.errors import InputError
 from noflite.nuisance.propensity import LogisticPropensity
@@ -71,6 +72,18 @@ def test_a_category_of_too_many_levels_is_refused(dtype):
     frame = sites(5 * MOST_LEVELS, MOST_LEVELS + 1).astype({"site": dtype})
     with pytest.raises(InputError, match=r"'site' has 5,001 different texts.* at most 5,000 levels"):
         encoder_of(frame)
+
+
+def test_a_large_category_hides_no_exact_outcome_and_no_separation():
+    rng = np.random.default_rng(0)
+    frame = sites(3000, 600)[["site", "age"]].assign(dose=rng.normal(size=3000), smokes=rng.random(3000) < 0.3)
+    y, t = rng.normal(size=3000), rng.random(3000) < 0.5
+    assert prepare(frame, y, t)[0].x.shape == (3000, 603)
+    assert prepare(frame[["site"]], y, t)[0].x.shape == (3000, 600)
+    with pytest.raises(InputError, match="worked out exactly from 'age', 'smokes'"):
+        prepare(frame, frame.age - 5 * frame.smokes, t)
+    with pytest.raises(InputError, match="tell exactly who was treated"):
+        prepare(frame, y, (frame.age > 50) & (frame.dose > 0))
 
 
 def test_thousands_of_levels_are_never_held_densely():

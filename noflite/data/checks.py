@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from noflite.arrays import Array
 from noflite.data.columns.names import listed
+from noflite.data.features import ordinary_columns
 from noflite.errors import InputError
 from noflite.observed import Observed, dense
 
@@ -21,7 +22,8 @@ _EXACT = 1e-3
 def check_identifiable(table: Observed, names: list[str]) -> None:
     """Refuse a table in which the arms don't overlap at all, or the outcome follows exactly from the covariates.
 
-    The checks that combine columns read a sample of the rows, and only where rows far outnumber columns.
+    The checks that combine columns read a sample of the rows, and need far more rows than columns. So of a wide table
+    they read only the ordinary columns, and not its word counts or the rare levels of a category.
 
     Parameters
     ----------
@@ -37,11 +39,15 @@ def check_identifiable(table: Observed, names: list[str]) -> None:
         _check_each_column(table, names)
     rng = np.random.default_rng(0)
     sample = table[np.concatenate([rng.permutation(np.flatnonzero(arm))[:_ROWS_AN_ARM] for arm in (~table.t, table.t)])]
-    if table.x.shape[1] > min(_MOST_COLUMNS, len(sample) / 3):
+    columns = np.arange(table.x.shape[1])
+    most = min(_MOST_COLUMNS, len(sample) // 3)
+    if len(columns) > most:
+        columns = columns[ordinary_columns(sample.x, most)[0]]
+    if not len(columns):
         return
-    x = dense(sample.x)
+    x = dense(sample.x[:, columns])
     x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
-    _check_outcome(x, sample.y, names)
+    _check_outcome(x, sample.y, [names[column] for column in columns])
     if min(sample.arm_sizes) >= max(3 * _ROWS_TO_BE_SURE, x.shape[1]) and _separable(x, sample.t):
         raise InputError(
             "The arms don't overlap at all: the covariates tell exactly who was treated, so nobody has a comparable "

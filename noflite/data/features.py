@@ -70,7 +70,9 @@ class Features:
 
         counts, projection, kept = False, None, None
         if x.shape[1] > MOST_COLUMNS:
-            is_kept, counts = _ordinary_columns(x)
+            is_kept, counts = ordinary_columns(x, MOST_COLUMNS)
+            if not counts and (~is_kept).sum() <= _COMPONENTS:  # reducing so few would save nothing
+                is_kept[:] = True
             if not is_kept.all():
                 kept = np.flatnonzero(is_kept)
                 projection = _fit_projection(x[:, ~is_kept], counts, seed, may_be_empty=kept.size > 0)
@@ -153,20 +155,32 @@ def _explained(arm: Observed) -> Array:
     return products**2 / (weight @ y**2 + 1e-300)
 
 
-def _ordinary_columns(x: Matrix) -> tuple[Array, bool]:
-    """Tell which columns of a wide table to keep as they are, and whether the others are word counts."""
+def ordinary_columns(x: Matrix, most: int) -> tuple[Array, bool]:
+    """Find a wide table's ordinary columns, such as age and sex, among its word counts or rare indicators.
+
+    Parameters
+    ----------
+    x : ndarray or sparse array of shape (rows, columns)
+        With over `most` columns.
+    most : int
+        The most to find. A kind of column that would exceed this is left out whole.
+
+    Returns
+    -------
+    is_ordinary : ndarray of bool
+    counts : bool
+        Whether the other columns are word counts.
+    """
     shares = nonzero_shares(x)
     indicators = are_indicators(x)
     words = _word_columns(x, shares, indicators)
-    if (~words).sum() <= MOST_COLUMNS:
+    if (~words).sum() <= most:
         return ~words, True
 
     kept = np.zeros(x.shape[1], bool)
     for kind in (~indicators, indicators & (shares >= _COMMON_SHARE)):
-        if kept.sum() + kind.sum() <= MOST_COLUMNS:
+        if kept.sum() + kind.sum() <= most:
             kept |= kind
-    if (~kept).sum() <= _COMPONENTS:  # reducing so few would save nothing
-        kept[:] = True
     return kept, False
 
 
