@@ -114,16 +114,13 @@ def _covariate(data: StudyData, column: Column) -> str:
 
 def _levels(column: Category, values: pd.Series) -> str:
     codes = column.read(Cells(column.name, values))
-    counts = dict(zip(column.levels, np.bincount(codes[codes >= 0], minlength=len(column.levels)), strict=True))
+    counts = dict(zip(column.levels, np.bincount(codes, minlength=len(column.levels)), strict=True))
     gaps = _gaps(counts.pop("", 0))
     commonest = sorted(counts, key=lambda level: -counts[level])[:_MOST_LISTED]
     parts = [f"{quoted(level)} ({count:,})" for level, count in counts.items() if level in commonest]
     if len(counts) > len(commonest):
         parts.append(f"and {len(counts) - len(commonest)} more")
-    text = f"{', '.join(parts)}; {gaps}."
-    if rare := int((codes < 0).sum()):
-        text += f" Rarer levels, in {counted(rare, 'row')}, count as the average of these."
-    return text
+    return f"{', '.join(parts)}; {gaps}."
 
 
 def _range(numbers: Array) -> str:
