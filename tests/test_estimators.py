@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 import torch
 from noflite.baselines.bart import BART
+from noflite.baselines.bcf import BCF
+from noflite.baselines.causal_forest import CausalForest
 from noflite.baselines.ccn import CCN
 from noflite.baselines.cevae import CEVAE
 from noflite.baselines.cmgp import CMGP
@@ -40,6 +42,8 @@ MODELS = {
     "constant": Constant(),
     "cmgp": CMGP(evaluations=25),
     "bart": BART(trees=30, draws=100),
+    "bcf": BCF(warm_starts=5, draws=100, prognostic_trees=30, effect_trees=30),
+    "causal_forest": CausalForest(trees=100, leaf_size=5),
     "cevae": CEVAE(steps=800, hidden=32, latent=3, lr=3e-3, batch_size=256, draws=200),
     "ganite": GANITE(steps=500, hidden=32, alpha=10, beta=10, draws=200),
     "ccn": CCN(steps=250, lr=5e-3, encoder_lr=1e-3, tiny_start=False),

@@ -52,7 +52,7 @@ def test_the_copied_trees_predict_as_scikit_learns_do():
     rng = np.random.default_rng(0)
     x, new = rng.normal(size=(2, 1500, 4)).round(1)
     t = rng.normal(size=1500) < x[:, 0] * x[:, 1]
-    own = HistGradientBoostingClassifier(max_depth=3, learning_rate=0.05, early_stopping=False, random_state=0)
+    own = HistGradientBoostingClassifier(max_iter=60, max_depth=3, max_bins=63, early_stopping=False, random_state=0)
     assert_allclose(BoostedPropensity.fit(x, t)(new), own.fit(x, t).predict_proba(new)[:, 1])
 
 
@@ -69,12 +69,12 @@ def test_the_propensity_is_learned_and_saved_whatever_its_shape(log_odds, error)
     rng = np.random.default_rng(0)
     x, new = rng.normal(size=(2, 3000, 4))
     t = rng.random(3000) < special.expit(log_odds(x))
-    propensity, held_out = fit_propensity(x, t)
+    propensity, held_out = fit_propensity(x, Observed(x, t, np.zeros(3000)))
     assert np.abs(held_out - special.expit(log_odds(x))).mean() < error
-    assert np.abs(propensity(new) - special.expit(log_odds(new))).mean() < error
+    assert np.abs(propensity(new, new) - special.expit(log_odds(new))).mean() < error
     model = Constant().fit(x, rng.normal(size=3000), treatment=t)
     model.save("model")
-    assert_array_equal(load("model").overlap_.propensity(new), model.assignment_.overlap.propensity(new))
+    assert_array_equal(load("model").overlap_.propensity(new, new), model.assignment_.overlap.propensity(new, new))
 
 
 def test_trimming_is_relative_to_the_arms_shares():
