@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.models.auto.effects.basis import CONSTANT, Dictionary, factor_values, term_values
-from noflite.models.auto.effects.posterior import sparse_posterior
+from noflite.models.auto.effects.basis import CONSTANT, RANK, Dictionary, factor_values, term_values
+from noflite.models.auto.effects.posterior import TermPrior, sparse_posterior
 from noflite.models.auto.effects.residuals import Residuals
 
 _PASSES = 2
@@ -19,6 +19,7 @@ _MOST_PRODUCTS = 250
 # A term is left out if the rows that overlap hardly show it, or if it rests on a few noisy ones.
 _LEAST_VISIBILITY = 0.05
 _MOST_INFLATION = 2.0
+_LEAST_VARIANCE = 2.5e-4  # of a product, which rules out the pairs of levels that hardly ever meet
 _KEPT_VARIANCE = 0.999
 
 
@@ -88,7 +89,7 @@ class Search:
         weighted = self._simple * information
         products = _centred((weighted * self._simple) @ np.square(self._simple).T, weighted @ self._simple.T, residuals)
         columns = self._dictionary.simple[:, 0]
-        self._pairs = np.nonzero((columns[:, np.newaxis] < columns) & (products > 2.5e-4 * information.sum()))
+        self._pairs = np.nonzero((columns[:, np.newaxis] < columns) & (products > _LEAST_VARIANCE * information.sum()))
         self._products_information = products[self._pairs]
 
     def fit(self, noise_of: Callable[[Array], Array], start: Array, rng: np.random.Generator) -> SparseFit:
@@ -121,7 +122,7 @@ class Search:
 
             design = values * np.sqrt(residuals.information / dispersion)
             moments = values @ (residuals.weight * residuals.treatment * response) / dispersion
-            mean, covariance = sparse_posterior(design @ design.T, moments, priors, rng)
+            mean, covariance = sparse_posterior(design @ design.T, moments, _term_prior(terms, priors), rng)
             variation = mean @ values
             effect = residuals.average(effect) + variation
 
@@ -175,6 +176,12 @@ class Search:
         score_squares = np.square(residuals.weight * residuals.treatment * noise)
         usual = information * score_squares.sum() / residuals.information.sum()
         return is_visible & (squares @ score_squares <= _MOST_INFLATION * usual)
+
+
+def _term_prior(terms: Array, probabilities: Array) -> TermPrior:
+    columns, shapes = terms[:, :, 0].astype(int), terms[:, :, 1]
+    is_linear = (shapes == [RANK, CONSTANT]).all(axis=1)
+    return TermPrior(probabilities, np.where(shapes == CONSTANT, -1, columns), is_linear)
 
 
 def _centred(squares: Array, sums: Array, residuals: Residuals) -> Array:
