@@ -69,6 +69,8 @@ def server(tmp_path, online, faults, monkeypatch):
     """Serves the official bytes under /good and others under /bad."""
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        timeout = 60  # or it takes the short default that a client sets, and may give up first
+
         def do_GET(self):
             fault = faults.pop(0) if faults else None
             if fault is None:
