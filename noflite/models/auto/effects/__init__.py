@@ -4,8 +4,9 @@ The difference of two fitted means carries the noise of both, and the bias of wh
 effect is estimated again, from the out-of-fold residuals of the outcome and of the treatment. Read in this order:
 
 - `residuals`, the regression of one residual on the other, which is the R-learner (Nie and Wager, 2021);
+- `noise_scale`, by which its rows are weighted;
 - `basis`, the terms from which a varying effect may be made;
 - `posterior`, which averages over sparse sets of terms;
-- `sparse`, which joins those three into one estimate of how the effect varies;
+- `sparse`, which joins those into one estimate of how the effect varies;
 - `stage`, which weighs such estimates against the ensemble's own.
 """

@@ -13,18 +13,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 
 from noflite.arrays import Array
 from noflite.models.auto.weighting import weights_of
 from noflite.observed import Observed
 
 _TINY = 1e-12
-
-_SCALE_STEPS = 8
-_SCALE_PENALTY = 100.0
-_SCALE_FLOOR = 0.3  # of the average scale
-_CAPPED_LEVEL = 0.99
 
 _THRESHOLDS = (2.0, 1.0, 0.5, 0.25)  # of the robust loss, in mean absolute residuals
 _ROBUST_STEPS = 4
@@ -57,7 +52,7 @@ class Residuals:
 
     @classmethod
     def of(
-        cls, table: Observed, mean: Array, propensity: Array, noise: Array, inputs: Array, ranks: Array
+        cls, table: Observed, mean: Array, propensity: Array, scale: Array, inputs: Array, ranks: Array
     ) -> Residuals:
         """Set up the regression.
 
@@ -66,8 +61,8 @@ class Residuals:
         table : Observed
         mean, propensity : ndarray of shape (rows,)
             m and e, out of fold.
-        noise : ndarray of shape (rows,)
-            The residuals under a first estimate of the effect, from which each row's scale is learned.
+        scale : ndarray of shape (rows,)
+            The relative size of each row's noise.
         inputs, ranks : ndarray of shape (rows, columns)
             Standardised features and their ranks from 0 to 1. The last is the prognosis.
 
@@ -75,7 +70,6 @@ class Residuals:
         -------
         Residuals
         """
-        scale = _noise_scale(noise, inputs, ranks)
         propensity_ranks = stats.rankdata(propensity) / len(table)
         # A column's size sets its prior: the two nuisance estimates are ten times as free as a feature.
         adjusters = np.column_stack(
@@ -181,29 +175,6 @@ class Residuals:
         left_out = (noise - fitted) / (1 - np.minimum(leverage, _MOST_LEVERAGE))
         damping = 1 / np.hypot(1, left_out / threshold)
         return left_out * damping / self.average(damping**3), fitted
-
-
-def _noise_scale(noise: Array, inputs: Array, ranks: Array) -> Array:
-    """Predict each row's absolute noise, relative to the average, by a ridge gamma regression that leaves it out."""
-    sizes = np.abs(noise) + _TINY
-    sizes = np.minimum(sizes, np.quantile(sizes, _CAPPED_LEVEL))
-    sizes /= sizes.mean()
-    columns = (ranks - 0.5) / np.maximum(ranks.std(axis=0), 0.1)
-    design = np.column_stack([np.ones(len(sizes)), columns, columns[:, -1] ** 2 - 1, inputs[:, -1]])
-    penalties = np.full(design.shape[1], _SCALE_PENALTY * sizes.var() + 1e-3)
-    penalties[0] = 0
-    penalties[-3:] /= 10  # noise most often grows with the prognosis
-
-    # Under a log link, Fisher scoring has the same matrix at every step.
-    inverse = linalg.inv(design.T @ design + np.diag(penalties))
-    coefficients = np.zeros(design.shape[1])
-    for _ in range(_SCALE_STEPS):
-        scores = np.minimum(sizes * np.exp(-design @ coefficients), 20) - 1
-        coefficients += 0.7 * inverse @ (scores @ design - penalties * coefficients)
-    leverage = np.minimum(np.einsum("rc,rc->r", design @ inverse, design), _MOST_LEVERAGE)
-    scale = np.exp(design @ coefficients - leverage / (1 - leverage) * scores)
-    scale = np.hypot(scale, _SCALE_FLOOR * scale.mean())
-    return scale / scale.mean()
 
 
 def _tents(ranks: Array, count: int) -> Array:

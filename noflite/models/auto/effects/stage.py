@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from noflite.arrays import Array
 from noflite.distributions.base import blocks
 from noflite.models.auto.effects.basis import Ranks
+from noflite.models.auto.effects.noise_scale import NoiseScale
 from noflite.models.auto.effects.residuals import Residuals
 from noflite.models.auto.effects.sparse import Search, SparseEffect
 from noflite.models.auto.first_stage import FirstStage
@@ -18,6 +19,7 @@ from noflite.observed import Observed
 
 _SEARCHED_ROWS = 30_000
 _SEARCHED_CELLS = 2_000_000
+_POINT_MASS = 0.15  # the share of each arm that makes a value a point mass
 _ROBUST_GAIN = 0.85  # the robust estimate is made only if its noise has under this share of the plain one's variance
 
 # The prior odds of the ensemble's effect are its agreed SD, in units of the noise's, over this, to this power.
@@ -86,7 +88,9 @@ class EffectStage:
     weight_covariance : ndarray of shape (candidates, candidates)
     trust : float
         The prior probability that the ensemble's effect is right as it is.
+    noise_scale : NoiseScale
     noise_variance : float
+        That of a row whose scale is 1.
     rows : float
         The effective number of training rows.
     few_rows : float
@@ -104,6 +108,7 @@ class EffectStage:
     weights: Array
     weight_covariance: Array
     trust: float
+    noise_scale: NoiseScale
     noise_variance: float
     rows: float
     few_rows: float = 20.0
@@ -137,18 +142,30 @@ class EffectStage:
         start = _first_estimate(table.y - mean, table.t - propensity, first.effect, weights)
         noise = table.y - mean - (table.t - propensity) * start
         unit = float(np.sqrt(np.average(noise**2, weights=weights))) + 1e-9
-        residuals = Residuals.of(table, mean, propensity, noise, inputs, ranks)
+        noise_scale, scale = NoiseScale.fit(noise, inputs, ranks)
+        residuals = Residuals.of(table, mean, propensity, scale, inputs, ranks)
 
-        sparse, variations = _fit_sparse(residuals, inputs, ranks, start, unit, np.random.default_rng(seed))
+        sparse, variations = _fit_sparse(residuals, inputs, ranks, start, unit, _may_shift(table), seed)
         candidates = np.column_stack([*variations, first.effect])
         centres = residuals.average(candidates)
         trust = _trust(first, unit)
         mix, mix_covariance = _weigh(residuals, candidates - centres, start, trust)
         variation = (candidates - centres) @ mix
         level, level_variance = _level(residuals, variation + residuals.average(start), unit)
-        rows = effective_rows(table, noise)
-        stage = cls(modifiers, level, level_variance, sparse, centres, mix, mix_covariance, trust, unit**2, rows)
-        return stage, stage._combine(first, candidates, np.zeros_like(candidates))
+        stage = cls(
+            modifiers=modifiers,
+            level=level,
+            level_variance=level_variance,
+            sparse=sparse,
+            centres=centres,
+            weights=mix,
+            weight_covariance=mix_covariance,
+            trust=trust,
+            noise_scale=noise_scale,
+            noise_variance=float(np.average((noise / scale) ** 2, weights=weights)),
+            rows=effective_rows(table, noise),
+        )
+        return stage, stage._combine(first, candidates, np.zeros_like(candidates), scale)
 
     def predict(self, first: FirstStage) -> tuple[Array, Array]:
         """Give each row's mean effect and its variance, on the scale of the standardised outcome."""
@@ -156,10 +173,10 @@ class EffectStage:
         parts = [_predict_sparse(estimate, inputs, ranks) for estimate in self.sparse]
         parts.append((first.effect, self.disagreement_factor * first.effect_disagreement))
         candidates, variances = np.transpose(parts, (1, 2, 0))
-        return self._combine(first, candidates, variances)
+        return self._combine(first, candidates, variances, self.noise_scale(inputs, ranks))
 
-    def _combine(self, first: FirstStage, candidates: Array, variances: Array) -> tuple[Array, Array]:
-        """Mix the candidates' effects and their variances, both of shape (rows, candidates)."""
+    def _combine(self, first: FirstStage, candidates: Array, variances: Array, scale: Array) -> tuple[Array, Array]:
+        """Mix the candidates' effects and their variances, both of shape (rows, candidates), for this noise `scale`."""
         centred = candidates - self.centres
         chances = np.column_stack([1 - first.propensity, first.propensity])
         outside = self.trust / (1 + (self.rows * chances.prod(axis=1) / self.few_rows) ** 2)
@@ -168,7 +185,7 @@ class EffectStage:
 
         variance = self.level_variance + (weights * variances).sum(axis=1)
         variance += np.einsum("rc,rc->r", centred @ self.weight_covariance, centred)
-        variance += self.parameters * self.noise_variance * (1 / (self.rows * chances + 1)).sum(axis=1)
+        variance += self.parameters * self.noise_variance * scale**2 * (1 / (self.rows * chances + 1)).sum(axis=1)
         return self.level + (weights * centred).sum(axis=1), variance
 
 
@@ -181,8 +198,15 @@ def _first_estimate(outcome: Array, treatment: Array, effect: Array, weights: Ar
     return scores.sum() / information.sum() + share * centred
 
 
+def _may_shift(table: Observed) -> bool:
+    """Tell whether the treatment might shift all outcomes. It doesn't if both arms often have one value, such as 0."""
+    values, codes = np.unique(table.y, return_inverse=True)
+    shares = [np.bincount(codes[arm], minlength=len(values)) / arm.sum() for arm in (~table.t, table.t)]
+    return bool(np.minimum(*shares).max() < _POINT_MASS)
+
+
 def _fit_sparse(
-    residuals: Residuals, inputs: Array, ranks: Array, start: Array, unit: float, rng: np.random.Generator
+    residuals: Residuals, inputs: Array, ranks: Array, start: Array, unit: float, may_shift: bool, seed: int
 ) -> tuple[list[SparseEffect], list[Array]]:
     """Fit the plain sparse estimate, and the robust one if the noise's tails warrant it.
 
@@ -191,8 +215,11 @@ def _fit_sparse(
     count = min(_SEARCHED_ROWS, _SEARCHED_CELLS // inputs.shape[1])
     searched, start = residuals[:count], start[:count]
     kinds = [searched.plain_noise]
-    if searched.dispersion(searched.robust_noise(start)) < _ROBUST_GAIN * searched.dispersion(kinds[0](start)):
-        kinds.append(searched.robust_noise)
+    if may_shift:
+        plain, robust = (searched.dispersion(noise(start)) for noise in (searched.plain_noise, searched.robust_noise))
+        if robust < _ROBUST_GAIN * plain:
+            kinds.append(searched.robust_noise)
+    rng = np.random.default_rng(seed)
     search = Search(searched, inputs[:count], ranks[:count], unit)
     fits = [search.fit(noise_of, start, rng) for noise_of in kinds]
     variations = [np.r_[fit.left_out, _predict_sparse(fit.effect, inputs[count:], ranks[count:])[0]] for fit in fits]
