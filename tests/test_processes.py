@@ -287,4 +287,7 @@ assert parallel._can_fork()
 assert parallel.spread(gradient, [1.0, 2.0], "", workers=2) == [2, 4]
 gradient(1.0)
 assert parallel.spread(gradient, [1.0, 2.0], "", workers=2) == [2, 4]
+assert not parallel._can_fork()
+parallel._has_autograd_threads = lambda: False  # as when the thread has yet to name itself
+assert parallel.spread(gradient, [1.0, 2.0], "", workers=2) == [2, 4]
 """)

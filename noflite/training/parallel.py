@@ -20,6 +20,8 @@ from noflite.training.workers import Listener, in_processes
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_FORK_REFUSAL = "autograd's threading in combination with fork"  # from PyTorch's message
+
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -75,8 +77,21 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item], label: str
     display = nullcontext(outer) if outer else progress(label)
     with display as show, one_thread():
         if workers > 1:
-            return in_processes(partial(_task, function), items, show, workers, fork=_can_fork())
+            return _in_workers(partial(_task, function), items, show, workers)
         return _in_turn(function, items, show)
+
+
+def _in_workers(
+    task: Callable[[Item, Listener], Result], items: Sequence[Item], show: Listener, workers: int
+) -> list[Result]:
+    if _can_fork():
+        try:
+            return in_processes(task, items, show, workers, fork=True)
+        except RuntimeError as error:
+            # An autograd thread names itself only once it runs, so on a busy machine `_can_fork` may miss a new one.
+            if _FORK_REFUSAL not in str(error):
+                raise
+    return in_processes(task, items, show, workers, fork=False)
 
 
 def _in_turn(function: Callable[[Item], Result], items: Sequence[Item], show: Listener) -> list[Result]:
