@@ -7,7 +7,7 @@ from scipy import optimize, sparse, special, stats
 
 from noflite import AutoNoflite, assess, load
 from noflite.errors import InputError, NofliteError
-from noflite.models.auto.learners import LEARNERS, Learner
+from noflite.models.auto.learners import LEARNERS, Learner, networks
 from noflite.models.auto.stacking import Stacking, simplex_weights
 
 
@@ -53,6 +53,18 @@ def test_an_effect_that_grows_is_followed_past_every_training_outcome():
 def test_products_are_not_sought_where_the_pursuit_earns_nothing():
     model, _ = fitted(lambda x, t: stats.norm(np.exp(x.sum(axis=1) / 6) + t, 0.2), rows=500, columns=20)
     assert ("pursuit" in model.learner_weights_, "products" in model.learner_weights_) == (True, False)
+
+
+def test_the_wide_networks_need_many_rows_unless_they_are_the_only_ones(make_table, monkeypatch):
+    def learners(*without):
+        model = AutoNoflite(effort=0.01, without=["narrow", "pursuit", "products", *without], n_jobs=1, random_state=0)
+        return list(model.fit(table.x, table.y, treatment=table.t).learner_weights_)
+
+    table = make_table(60)
+    assert learners() == ["index", "ridge"]
+    assert learners("index") == ["wide", "ridge"]
+    monkeypatch.setattr(networks, "_ROWS_FOR_WIDE", 60)
+    assert learners() == ["index", "wide", "ridge"]
 
 
 def test_pure_noise_gives_no_effect_and_no_false_confidence():
@@ -195,7 +207,7 @@ def test_a_learner_added_to_the_list_is_stacked_named_and_saved():
     ],
 )
 def test_a_faulty_learner_is_named(flaw, message, make_table):
-    table, others = make_table(60), ["index", "narrow", "wide", "pursuit", "products"]
+    table, others = make_table(60), ["index", "narrow", "wide", "pursuit", "products", "ridge"]
     LEARNERS.append(type("Faulty", (Waves,), flaw))
     try:
         with pytest.raises(NofliteError, match=message):
