@@ -21,7 +21,7 @@ from noflite.models.auto.learners.base import Options
 from noflite.models.auto.means import Means
 from noflite.models.auto.noise import fit_noise
 from noflite.models.auto.out_of_fold import OutOfFold, means_of, stack_out_of_fold
-from noflite.models.auto.stacking import Stacking
+from noflite.models.auto.stacking import Stacking, balance_arms
 from noflite.models.auto.support import fit_likelihood
 from noflite.models.auto.weighting import own_arm
 from noflite.observed import Observed
@@ -59,8 +59,8 @@ class AutoNoflite(Estimator):
         Scales the networks' training steps and the searches' size, and so the time.
     without : sequence of str, default=()
         Ingredients to leave out, for ablations: the networks "index", "narrow" and "wide"; "pursuit", which is MARS;
-        "products", which is the Π method; "ridge"; "effect_stage", without which the propensity isn't used and the
-        effect is the difference of the ensemble's means; "flows", without which the noise is normal; "uneven_noise",
+        "products", which is the Π method; "ridge"; "per_arm", the regressions of each arm alone; "effect_stage",
+        without which the effect is the difference of the ensemble's means; "flows", without which the noise is normal; "uneven_noise",
         without which it is the same for every row; and "widening", the epistemic variance of each arm's mean.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where the networks train. "auto" is the CPU.
@@ -172,7 +172,8 @@ class AutoNoflite(Estimator):
         has_effect_stage = "effect_stage" not in self.without
         inputs = _with_propensity(features, propensity) if has_effect_stage else features
         self.ensemble_, out_of_fold = fit_ensemble(LEARNERS, standardised, inputs, folds, options)
-        self.stacking_ = Stacking.fit(out_of_fold, standardised)
+        balanced = balance_arms(standardised, propensity)
+        self.stacking_ = Stacking.fit(out_of_fold, balanced)
         first = FirstStage(features, propensity, *self.stacking_.predict(out_of_fold[:, np.newaxis]))
 
         self.effect_stage_, effect = None, None
@@ -186,7 +187,7 @@ class AutoNoflite(Estimator):
         residual_bounds = self.likelihood_.bounds(table, means)
         self.noise_, noise_parameters = fit_noise(np.hstack([features, means.arms]), table, residual_bounds, options)
 
-        first = FirstStage(features, propensity, *stack_out_of_fold(out_of_fold, standardised, folds))
+        first = FirstStage(features, propensity, *stack_out_of_fold(out_of_fold, balanced, folds))
         if wild_x.shape[0]:  # no stage saw these rows, so they are predicted as new ones are
             first = FirstStage.joined([first, self._first_stage(wild_x)])
             noise_parameters = np.concatenate([noise_parameters, self._noise_parameters_and_means(wild_x)[0]])

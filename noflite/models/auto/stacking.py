@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
 
 from noflite.arrays import Array
+from noflite.models.auto.weighting import weights_of
+from noflite.nuisance.trimming import Trimming
 from noflite.observed import Observed
 
+_LEAST_CHANCE = 0.1  # of a row's arm, where the arms are of equal size
 _HUBER_STEPS = 3
 _HUBER_THRESHOLD = 2.5  # in root mean squared errors
 
@@ -94,6 +97,16 @@ class Stacking:
         mean = np.einsum("...v,...v->...", shares, np.take_along_axis(values, order, -1))
         effects, between_members = self.mean_and_variance(means[..., 1] - means[..., 0])
         return mean, self.mean_and_variance(means)[1].mean(axis=0), between_members.mean(axis=0) + effects.var(axis=0)
+
+
+def balance_arms(table: Observed, propensity: Array) -> Observed:
+    """Weight each row by the inverse of its arm's probability, so that each arm stands for all the rows.
+
+    An effect needs both arms' means at every row. Unweighted, stacking would choose by the commoner arm alone.
+    """
+    trimming = Trimming(float(np.average(table.t, weights=table.weight)), _LEAST_CHANCE)
+    weight = weights_of(table) * trimming.inverse_weights(table.t, propensity)
+    return replace(table, weight=weight / weight.mean())
 
 
 def simplex_weights(errors: Array, sample_weight: Array | None = None) -> Array:

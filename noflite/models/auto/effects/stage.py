@@ -22,7 +22,7 @@ _SEARCHED_CELLS = 2_000_000
 _POINT_MASS = 0.15  # the share of each arm that makes a value a point mass
 _ROBUST_GAIN = 0.85  # the robust estimate is made only if its noise has under this share of the plain one's variance
 
-# The prior odds of the ensemble's effect are its agreed SD, in units of the noise's, over this, to this power.
+# The prior odds of the ensemble's effect are its SD, in units of the noise's, over this, to this power.
 _LARGE_VARIATION = 0.2
 _STEEPNESS = 3.0
 _ENSEMBLE_SHARES = np.linspace(0, 1, 21)
@@ -87,7 +87,7 @@ class EffectStage:
     centres, weights : ndarray of shape (candidates,)
     weight_covariance : ndarray of shape (candidates, candidates)
     trust : float
-        The prior probability that the ensemble's effect is right as it is.
+        The share of the ensemble's effect in that of a row far outside the overlap.
     noise_scale : NoiseScale
     noise_variance : float
         That of a row whose scale is 1.
@@ -148,7 +148,8 @@ class EffectStage:
         sparse, variations = _fit_sparse(residuals, inputs, ranks, start, unit, _may_shift(table), seed)
         candidates = np.column_stack([*variations, first.effect])
         centres = residuals.average(candidates)
-        trust = _trust(first, unit)
+        relative_sd = float(first.effect.std()) / unit
+        trust = _trust(relative_sd * _agreement(first) ** 2)
         mix, mix_covariance = _weigh(residuals, candidates - centres, start, trust)
         variation = (candidates - centres) @ mix
         level, level_variance = _level(residuals, variation + residuals.average(start), unit)
@@ -160,7 +161,8 @@ class EffectStage:
             centres=centres,
             weights=mix,
             weight_covariance=mix_covariance,
-            trust=trust,
+            # Outside the overlap the members are bound to disagree, and their mean is then the best guess.
+            trust=_trust(relative_sd / 2),
             noise_scale=noise_scale,
             noise_variance=float(np.average((noise / scale) ** 2, weights=weights)),
             rows=effective_rows(table, noise),
@@ -233,11 +235,15 @@ def _predict_sparse(estimate: SparseEffect, inputs: Array, ranks: Array) -> tupl
     return mean, variance
 
 
-def _trust(first: FirstStage, unit: float) -> float:
-    """Give the prior probability of the ensemble's effect, which rises with the variation that its members agree on."""
+def _trust(relative_sd: float) -> float:
+    """Give the prior probability of the ensemble's effect, from how much it varies beside the noise."""
+    return float(expit(_STEEPNESS * np.log(relative_sd / _LARGE_VARIATION + 1e-9)))
+
+
+def _agreement(first: FirstStage) -> float:
+    """Give the share of the variance of the members' effects, over rows and members, that they agree on."""
     variance = first.effect.var()
-    agreed = np.sqrt(variance) * (variance / (variance + first.effect_disagreement.mean() + 1e-12)) ** 2
-    return float(expit(_STEEPNESS * np.log(agreed / unit / _LARGE_VARIATION + 1e-9)))
+    return float(variance / (variance + first.effect_disagreement.mean() + 1e-12))
 
 
 def _weigh(residuals: Residuals, candidates: Array, start: Array, trust: float) -> tuple[Array, Array]:

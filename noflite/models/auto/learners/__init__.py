@@ -8,6 +8,7 @@ seeded fits again, as tests/test_frozen.py describes.
 from noflite.models.auto.learners.base import Learner
 from noflite.models.auto.learners.mars import MARS
 from noflite.models.auto.learners.networks import Networks
+from noflite.models.auto.learners.per_arm import PerArm
 from noflite.models.auto.learners.pi_method import PiMethod
 from noflite.models.auto.learners.ridge import Ridge
 
@@ -18,6 +19,7 @@ LEARNERS: list[type[Learner]] = [
     MARS,
     PiMethod,
     Ridge,
+    PerArm,
 ]
 """In the order in which they are fitted. A learner may be skipped because of the weights of those before it, as the Π
 method is, so a new one goes last."""

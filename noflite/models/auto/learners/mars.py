@@ -99,12 +99,12 @@ class MARS(Learner):
 
     def predict(self, x: Array) -> Array:
         """Predict each member's mean in both arms, as an array of shape (members, rows, 2)."""
-        inside = x.clip(*self.box)
-        means = []
-        for arm in (0.0, 1.0):
-            values = term_values(with_arm(inside, np.full(len(x), arm)), self.terms)
-            means.append((values @ self.coefficients).T)
-        return np.stack(means, axis=2)
+        return np.stack([self.predict_arm(x, arm) for arm in (0, 1)], axis=2)
+
+    def predict_arm(self, x: Array, arm: int) -> Array:
+        """Predict each member's mean in one arm, as an array of shape (members, rows)."""
+        values = term_values(with_arm(x.clip(*self.box), np.full(len(x), arm)), self.terms)
+        return (values @ self.coefficients).T
 
     def state(self) -> dict[str, Any]:
         """Give its fields, with each factor as a plain tuple (column, shape, knot)."""
