@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup quick reproduce extended report bench gpu-check docs test
+.PHONY: setup quick reproduce extended report bench real-studies gpu-check docs test
 
 setup: .venv/.ready
 
@@ -23,17 +23,20 @@ reproduce: setup
 	$(BIN)/python scripts/reproduce.py paper runs/reproduce --compare results
 
 extended: setup
-	status=0; for plan in unseen_acic ablations; do \
+	status=0; for plan in unseen_acic weak_effects ablations; do \
 	  $(BIN)/python scripts/reproduce.py $$plan runs/extended/$$plan --compare results/$$plan || status=1; \
 	done; exit $$status
 
 report: setup
-	for folder in results/unseen_acic results/ablations results; do $(BIN)/noflite report $$folder || exit 1; done
+	for folder in results/unseen_acic results/weak_effects results/ablations results; do $(BIN)/noflite report $$folder || exit 1; done
 
 bench: .venv/.peers
 	$(BIN)/python scripts/bench.py
 	$(BIN)/python scripts/bench_models.py
 	$(BIN)/python scripts/bench_analyst.py
+
+real-studies: .venv/.peers
+	$(BIN)/python scripts/real_studies.py
 
 gpu-check: setup
 	$(BIN)/python scripts/gpu_check.py

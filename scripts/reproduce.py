@@ -79,6 +79,15 @@ def unseen_acic() -> Iterator[Part]:
     yield Part(f"dataset=acic2016 {_replications(range(30, 77))}", ["model=oracle", "model=bart", "model=noflite_auto"])
 
 
+def weak_effects() -> Iterator[Part]:
+    """Plan AutoNoflite beside the forests, where effects are weak, noise is loud or overlap is poor."""
+    jobs = [f"model={name}" for name in ("constant", "bcf", "causal_forest", "noflite_auto")]
+    for name in ("planted", "acic2017", "realcause_psid"):
+        yield Part(f"dataset={name}", jobs)
+    yield Part("dataset=twins replications=2", jobs)
+    yield Part(f"dataset=varied_sim {_replications(range(120, 138))}", jobs)  # weak confounders, and other supports
+
+
 def ablations() -> Iterator[Part]:
     """Plan AutoNoflite without each ingredient, on development data alone, since the scores decide what stays."""
     jobs = [f"model=noflite_auto model.without=[{name}]" for name in ("", *ingredients())]
@@ -94,7 +103,7 @@ def _replications(numbers: range) -> str:
 
 
 PLANS: dict[str, Callable[[], Iterator[Part]]] = {
-    plan.__name__: plan for plan in (quick, paper, populations, unseen_acic, ablations)
+    plan.__name__: plan for plan in (quick, paper, populations, unseen_acic, weak_effects, ablations)
 }
 
 

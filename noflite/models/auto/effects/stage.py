@@ -19,6 +19,7 @@ from noflite.observed import Observed
 
 _SEARCHED_ROWS = 30_000
 _SEARCHED_CELLS = 2_000_000
+_LEAST_NOISE = 1e-3  # in SDs of the outcome, which keeps the priors from vanishing where there is no noise
 _POINT_MASS = 0.15  # the share of each arm that makes a value a point mass
 _ROBUST_GAIN = 0.85  # the robust estimate is made only if its noise has under this share of the plain one's variance
 
@@ -87,6 +88,8 @@ class EffectStage:
     centres, weights : ndarray of shape (candidates,)
     weight_covariance : ndarray of shape (candidates, candidates)
     trust : float
+        The prior probability that the ensemble's effect is right as it is.
+    trust_outside : float
         The share of the ensemble's effect in that of a row far outside the overlap.
     noise_scale : NoiseScale
     noise_variance : float
@@ -108,6 +111,7 @@ class EffectStage:
     weights: Array
     weight_covariance: Array
     trust: float
+    trust_outside: float
     noise_scale: NoiseScale
     noise_variance: float
     rows: float
@@ -141,7 +145,7 @@ class EffectStage:
         mean = first.mean_outcome(propensity)
         start = _first_estimate(table.y - mean, table.t - propensity, first.effect, weights)
         noise = table.y - mean - (table.t - propensity) * start
-        unit = float(np.sqrt(np.average(noise**2, weights=weights))) + 1e-9
+        unit = max(float(np.sqrt(np.average(noise**2, weights=weights))), _LEAST_NOISE)
         noise_scale, scale = NoiseScale.fit(noise, inputs, ranks)
         residuals = Residuals.of(table, mean, propensity, scale, inputs, ranks)
 
@@ -161,8 +165,9 @@ class EffectStage:
             centres=centres,
             weights=mix,
             weight_covariance=mix_covariance,
+            trust=trust,
             # Outside the overlap the members are bound to disagree, and their mean is then the best guess.
-            trust=_trust(relative_sd / 2),
+            trust_outside=_trust(relative_sd / 2),
             noise_scale=noise_scale,
             noise_variance=float(np.average((noise / scale) ** 2, weights=weights)),
             rows=effective_rows(table, noise),
@@ -181,14 +186,17 @@ class EffectStage:
         """Mix the candidates' effects and their variances, both of shape (rows, candidates), for this noise `scale`."""
         centred = candidates - self.centres
         chances = np.column_stack([1 - first.propensity, first.propensity])
-        outside = self.trust / (1 + (self.rows * chances.prod(axis=1) / self.few_rows) ** 2)
+        outside = self.trust_outside / (1 + (self.rows * chances.prod(axis=1) / self.few_rows) ** 2)
         weights = np.outer(1 - outside, self.weights)
         weights[:, -1] += outside
 
         variance = self.level_variance + (weights * variances).sum(axis=1)
         variance += np.einsum("rc,rc->r", centred @ self.weight_covariance, centred)
         variance += self.parameters * self.noise_variance * scale**2 * (1 / (self.rows * chances + 1)).sum(axis=1)
-        return self.level + (weights * centred).sum(axis=1), variance
+        variation = (weights * centred).sum(axis=1)
+        # The terms may miss a shape that the ensemble found, though the data couldn't tell which is right.
+        variance += self.trust * (variation - centred[:, -1]) ** 2 / 2
+        return self.level + variation, variance
 
 
 def _first_estimate(outcome: Array, treatment: Array, effect: Array, weights: Array) -> Array:
