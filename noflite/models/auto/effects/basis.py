@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from noflite.arrays import Array
 
@@ -16,6 +17,7 @@ CONSTANT, RANK, VALUE, SQUARE, SOFT_STEP, RISING_HINGE, FALLING_HINGE, ABOVE, BE
 _SOFTNESS = 0.05  # the width of a soft step, in ranks
 
 _KNOT_LEVELS = np.linspace(0.005, 0.995, 65)
+_ROWS_A_KNOT = 4  # a knot is the mean of this many neighbours, so that a saved model holds no one row's value
 _STEP_LEVELS = np.linspace(0.1, 0.9, 9)
 _HINGES = (0.3, 0.5, 0.7)
 _PROGNOSIS_SHARE = 0.15
@@ -41,7 +43,8 @@ class Ranks:
         """Learn the map from the training rows, of shape (rows, columns)."""
         knots, ranks = [], []
         for column in np.sort(inputs.T):
-            own = np.unique(np.quantile(column, _KNOT_LEVELS, method="nearest"))
+            smoothed = sliding_window_view(column, min(_ROWS_A_KNOT, len(column))).mean(axis=1)
+            own = np.unique(np.quantile(smoothed, _KNOT_LEVELS, method="nearest"))
             knots.append(own)
             ranks.append((column.searchsorted(own, "left") + column.searchsorted(own, "right")) / (2 * len(column)))
         return cls(knots, ranks)
