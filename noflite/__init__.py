@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from noflite.models.infs.estimator import INFs
     from noflite.models.noflite import Noflite
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["AutoNoflite", "INFs", "Noflite", "assess", "load"]
 
 # Imported on first use, so that the command line starts without PyTorch.
