@@ -14,8 +14,8 @@ _FALSE_ALARM = 5e-3
 _LEAST_ROWS = 20
 _LEAST_VALUES = 20
 _MOST_SPACINGS = 20  # for each suspect
-_LEAST_RANGES = 5.0
-_RANGES_WITHOUT_A_TAIL = 50.0
+_LEAST_RANGES = 2.5
+_RANGES_WITHOUT_A_TAIL = 6.0
 
 
 def fences(values: ArrayLike) -> tuple[float, float]:

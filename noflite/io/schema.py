@@ -110,7 +110,7 @@ PARTS = {
     "stacking": Part("models.auto.stacking:Stacking", "weights groups trimmed"),
     "effect_stage": Part(
         "models.auto.effects.stage:EffectStage",
-        "modifiers level level_variance sparse centres weights weight_covariance trust trust_outside noise_scale "
+        "modifiers level level_variance sparse proportion centres weights weight_covariance trust trust_outside noise_scale "
         "noise_variance rows few_rows disagreement_factor parameters",
     ),
     "effect_stage.modifiers": Part("models.auto.effects.stage:Modifiers", "treated_share shift scale ranks"),

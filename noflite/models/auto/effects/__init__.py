@@ -8,5 +8,6 @@ effect is estimated again, from the out-of-fold residuals of the outcome and of 
 - `basis`, the terms from which a varying effect may be made;
 - `posterior`, which averages over sparse sets of terms;
 - `sparse`, which joins those into one estimate of how the effect varies;
-- `stage`, which weighs such estimates against the ensemble's own.
+- `weighing`, which weighs such estimates against the ensemble's own and against a proportional effect;
+- `stage`, which runs all that, and predicts.
 """

@@ -129,6 +129,11 @@ class Residuals:
             total = max(total, float(np.square(np.bincount(self.cluster, scores)).sum()) * count / max(count - 4, 1))
         return total / float((self.information * direction**2).sum() + _TINY) + _TINY
 
+    def slope(self, values: Array) -> tuple[float, float]:
+        """Give the slope of values on the treatment's residual, and its variance."""
+        slope = float((self.weight * self.treatment) @ values / self.information.sum())
+        return slope, self.dispersion(values - self.treatment * slope) / float(self.information.sum())
+
     def plain_noise(self, effect: Array) -> Array:
         """Give the `noise`, less what the adjusters predict of it by least squares."""
         return self._adjusted(self.noise(effect), np.zeros(len(self)), np.inf)[0]

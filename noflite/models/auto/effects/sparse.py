@@ -20,6 +20,9 @@ _MOST_PRODUCTS = 250
 _LEAST_VISIBILITY = 0.05
 _MOST_INFLATION = 2.0
 _LEAST_VARIANCE = 2.5e-4  # of a product, which rules out the pairs of levels that hardly ever meet
+# No row may hold over this share of the squared scores, or if that is more, the share of this many average rows.
+_MOST_SHARE = 0.02
+_MOST_ROWS_WORTH = 12
 _KEPT_VARIANCE = 0.999
 
 
@@ -111,7 +114,7 @@ class Search:
         for _ in range(_PASSES):
             noise = noise_of(effect)
             dispersion = residuals.dispersion(noise)
-            response = residuals.treatment * (effect - residuals.average(effect)) + noise
+            response = residuals.treatment * (effect - residuals.average(effect)) + _capped(noise, residuals)
             terms, values, priors = self._screen([response, noise])
 
             centres = residuals.average(values.T)
@@ -176,6 +179,13 @@ class Search:
         score_squares = np.square(residuals.weight * residuals.treatment * noise)
         usual = information * score_squares.sum() / residuals.information.sum()
         return is_visible & (squares @ score_squares <= _MOST_INFLATION * usual)
+
+
+def _capped(noise: Array, residuals: Residuals) -> Array:
+    """Clip the noise of any row that would hold much of all the evidence, since a few terms could single it out."""
+    sizes = np.abs(residuals.weight * residuals.treatment * noise)
+    most = np.sqrt(max(_MOST_SHARE, _MOST_ROWS_WORTH / len(sizes)) * (sizes @ sizes)) + 1e-300
+    return noise / np.maximum(sizes / most, 1)
 
 
 def _term_prior(terms: Array, probabilities: Array) -> TermPrior:

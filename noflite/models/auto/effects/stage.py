@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from noflite.arrays import Array
 from noflite.distributions.base import blocks
@@ -13,6 +12,7 @@ from noflite.models.auto.effects.basis import Ranks
 from noflite.models.auto.effects.noise_scale import NoiseScale
 from noflite.models.auto.effects.residuals import Residuals
 from noflite.models.auto.effects.sparse import Search, SparseEffect
+from noflite.models.auto.effects.weighing import average_effect, chance_of_multiplying, trust_in_ensemble, weigh
 from noflite.models.auto.first_stage import FirstStage
 from noflite.models.auto.weighting import effective_rows, weights_of
 from noflite.observed import Observed
@@ -21,18 +21,9 @@ _SEARCHED_ROWS = 30_000
 _SEARCHED_CELLS = 2_000_000
 _LEAST_NOISE = 1e-3  # in SDs of the outcome, which keeps the priors from vanishing where there is no noise
 _POINT_MASS = 0.15  # the share of each arm that makes a value a point mass
-_ROBUST_GAIN = 0.85  # the robust estimate is made only if its noise has under this share of the plain one's variance
+_ROBUST_GAIN = 0.95  # the robust estimate is made only if its noise has under this share of the plain one's variance
 
-# The prior odds of the ensemble's effect are its SD, in units of the noise's, over this, to this power.
-_LARGE_VARIATION = 0.2
-_STEEPNESS = 3.0
-_ENSEMBLE_SHARES = np.linspace(0, 1, 21)
-_BETWEEN = 0.3  # the prior weight of all the shares between 0 and 1, relative to the geometric mean of those two
-# How the rest is divided between the plain and the robust estimate, with the prior probability. A treatment that
-# multiplies the outcome moves the mean further than the bulk, so the robust estimate may also be scaled up.
-_DIVISIONS = {(1.0, 0.0): 0.3, (0.5, 0.5): 0.2, (0.0, 1.0): 0.35, (0.0, 1.5): 0.15}
-
-_LEVEL_SCALES = {0.3: 0.5, 1.0: 0.3, 100.0: 0.2}  # the average effect's prior SD, in units of the noise's
+_CHANCE_PARAMETERS = 20.0  # by chance alone, the ensemble's effect varies as one with this many parameters would
 
 
 @dataclass(frozen=True)
@@ -75,8 +66,8 @@ class Modifiers:
 class EffectStage:
     """Each row's mean effect, and its epistemic variance.
 
-    The effect is ``level + weights @ (candidates(x) - centres)``. The candidates are one or two sparse estimates, and
-    last the ensemble's own effect. Where neither arm's residuals can speak, for want of overlap, it moves towards the
+    The effect is ``level + weights @ (candidates(x) - centres)``. The candidates are one or two sparse estimates, an
+    effect in proportion to the noise's scale, and last the ensemble's own. Where neither arm's residuals can speak, for want of overlap, it moves towards the
     ensemble's as far as that is trusted a priori.
 
     Attributes
@@ -85,6 +76,8 @@ class EffectStage:
     level, level_variance : float
         The average effect, with rows weighted by how much they say about it.
     sparse : list of SparseEffect
+    proportion : float
+        The proportional candidate is this times the row's noise scale.
     centres, weights : ndarray of shape (candidates,)
     weight_covariance : ndarray of shape (candidates, candidates)
     trust : float
@@ -107,6 +100,7 @@ class EffectStage:
     level: float
     level_variance: float
     sparse: list[SparseEffect]
+    proportion: float
     centres: Array
     weights: Array
     weight_covariance: Array
@@ -149,28 +143,34 @@ class EffectStage:
         noise_scale, scale = NoiseScale.fit(noise, inputs, ranks)
         residuals = Residuals.of(table, mean, propensity, scale, inputs, ranks)
 
+        rows = effective_rows(table, noise)
         sparse, variations = _fit_sparse(residuals, inputs, ranks, start, unit, _may_shift(table), seed)
-        candidates = np.column_stack([*variations, first.effect])
+        proportion = residuals.average(start) / residuals.average(scale)
+        candidates = np.column_stack([*variations, proportion * scale, first.effect])
         centres = residuals.average(candidates)
-        relative_sd = float(first.effect.std()) / unit
-        trust = _trust(relative_sd * _agreement(first) ** 2)
-        mix, mix_covariance = _weigh(residuals, candidates - centres, start, trust)
+        chance_variance = _CHANCE_PARAMETERS / (rows * np.average((table.t - propensity) ** 2, weights=weights))
+        relative_variance = float(first.effect.var()) / unit**2
+        relative_sd = relative_variance / np.sqrt(relative_variance + chance_variance)
+        trust = trust_in_ensemble(relative_sd * _agreement(first) ** 2)
+        multiplies = chance_of_multiplying(residuals, residuals.average(start) + variations[-1])
+        mix, mix_covariance = weigh(residuals, candidates - centres, start, trust, multiplies)
         variation = (candidates - centres) @ mix
-        level, level_variance = _level(residuals, variation + residuals.average(start), unit)
+        level, level_variance = average_effect(residuals, variation + residuals.average(start), unit)
         stage = cls(
             modifiers=modifiers,
             level=level,
             level_variance=level_variance,
             sparse=sparse,
+            proportion=float(proportion),
             centres=centres,
             weights=mix,
             weight_covariance=mix_covariance,
             trust=trust,
             # Outside the overlap the members are bound to disagree, and their mean is then the best guess.
-            trust_outside=_trust(relative_sd / 2),
+            trust_outside=trust_in_ensemble(relative_sd / 2),
             noise_scale=noise_scale,
             noise_variance=float(np.average((noise / scale) ** 2, weights=weights)),
-            rows=effective_rows(table, noise),
+            rows=rows,
         )
         return stage, stage._combine(first, candidates, np.zeros_like(candidates), scale)
 
@@ -178,9 +178,11 @@ class EffectStage:
         """Give each row's mean effect and its variance, on the scale of the standardised outcome."""
         inputs, ranks = self.modifiers(first)
         parts = [_predict_sparse(estimate, inputs, ranks) for estimate in self.sparse]
+        scale = self.noise_scale(inputs, ranks)
+        parts.append((self.proportion * scale, self.level_variance * (scale - 1) ** 2))
         parts.append((first.effect, self.disagreement_factor * first.effect_disagreement))
         candidates, variances = np.transpose(parts, (1, 2, 0))
-        return self._combine(first, candidates, variances, self.noise_scale(inputs, ranks))
+        return self._combine(first, candidates, variances, scale)
 
     def _combine(self, first: FirstStage, candidates: Array, variances: Array, scale: Array) -> tuple[Array, Array]:
         """Mix the candidates' effects and their variances, both of shape (rows, candidates), for this noise `scale`."""
@@ -224,14 +226,15 @@ def _fit_sparse(
     """
     count = min(_SEARCHED_ROWS, _SEARCHED_CELLS // inputs.shape[1])
     searched, start = residuals[:count], start[:count]
-    kinds = [searched.plain_noise]
+    rng = np.random.default_rng(seed)
+    search = Search(searched, inputs[:count], ranks[:count], unit)
+    fits = [search.fit(searched.plain_noise, start, rng)]
+    # The robust fit hardly leaves its start in the noisiest rows, so it starts from the cautious plain one.
+    start = searched.average(start) + fits[0].effect.predict(inputs[:count], ranks[:count])[0]
     if may_shift:
         plain, robust = (searched.dispersion(noise(start)) for noise in (searched.plain_noise, searched.robust_noise))
         if robust < _ROBUST_GAIN * plain:
-            kinds.append(searched.robust_noise)
-    rng = np.random.default_rng(seed)
-    search = Search(searched, inputs[:count], ranks[:count], unit)
-    fits = [search.fit(noise_of, start, rng) for noise_of in kinds]
+            fits.append(search.fit(searched.robust_noise, start, rng))
     variations = [np.r_[fit.left_out, _predict_sparse(fit.effect, inputs[count:], ranks[count:])[0]] for fit in fits]
     return [fit.effect for fit in fits], variations
 
@@ -243,46 +246,7 @@ def _predict_sparse(estimate: SparseEffect, inputs: Array, ranks: Array) -> tupl
     return mean, variance
 
 
-def _trust(relative_sd: float) -> float:
-    """Give the prior probability of the ensemble's effect, from how much it varies beside the noise."""
-    return float(expit(_STEEPNESS * np.log(relative_sd / _LARGE_VARIATION + 1e-9)))
-
-
 def _agreement(first: FirstStage) -> float:
     """Give the share of the variance of the members' effects, over rows and members, that they agree on."""
     variance = first.effect.var()
     return float(variance / (variance + first.effect_disagreement.mean() + 1e-12))
-
-
-def _weigh(residuals: Residuals, candidates: Array, start: Array, trust: float) -> tuple[Array, Array]:
-    """Give the posterior mean and covariance of the centred candidates' weights, under the R-loss, on a grid."""
-    share_priors = np.full(len(_ENSEMBLE_SHARES), _BETWEEN * np.sqrt(trust * (1 - trust)) / len(_ENSEMBLE_SHARES))
-    share_priors[[0, -1]] += [1 - trust, trust]
-    divisions = _DIVISIONS if candidates.shape[1] > 2 else {(1.0,): 1.0}
-    grid = np.array([[*np.multiply(parts, 1 - share), share] for parts in divisions for share in _ENSEMBLE_SHARES])
-    priors = np.outer(list(divisions.values()), share_priors).ravel()
-
-    noise = residuals.plain_noise(start)
-    response = noise + residuals.treatment * start
-    moments = (residuals.weight * residuals.treatment * response) @ candidates
-    gram = (candidates.T * residuals.information) @ candidates
-    # The noise may be louder just where the candidates differ.
-    dispersion = (residuals.dispersion(noise) + residuals.dispersion(noise, candidates[:, -1] - candidates[:, 0])) / 2
-    log_likelihoods = (grid @ moments - np.einsum("gc,gc->g", grid @ gram, grid) / 2) / dispersion
-    posterior = softmax(log_likelihoods + np.log(priors + 1e-300))
-    mean = posterior @ grid
-    return mean, ((grid - mean).T * posterior) @ (grid - mean)
-
-
-def _level(residuals: Residuals, effect: Array, unit: float) -> tuple[float, float]:
-    """Give the posterior mean and variance of the average effect, starting from these effects.
-
-    Its prior is a heavy-tailed mixture about 0, which matters only in a study too small to tell.
-    """
-    noise = residuals.plain_noise(effect)
-    step = (residuals.weight * residuals.treatment) @ noise / residuals.information.sum()
-    estimate = residuals.average(effect) + step
-    variance = residuals.dispersion(noise - residuals.treatment * step) / residuals.information.sum()
-    totals = (unit * np.array(list(_LEVEL_SCALES))) ** 2 + variance
-    posterior = softmax(np.log(list(_LEVEL_SCALES.values())) - (estimate**2 / totals + np.log(totals)) / 2)
-    return float(estimate * (1 - posterior @ (variance / totals))), float(variance)
