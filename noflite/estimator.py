@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from noflite.arrays import Array, Matrix
 from noflite.data.arguments import read_arguments
-from noflite.data.design import KEYWORDS, require_honoured
+from noflite.data.design import KEYWORDS, require_honoured, require_plausible
 from noflite.data.ordering import arrange, arrange_covariates
 from noflite.data.preparing import Columns, numbers_for_rows, prepare
 from noflite.distributions import Distribution, average, difference
@@ -569,6 +569,7 @@ class Estimator(BaseEstimator, ABC):
         self.check_design(table)
         table.require_clusters(2, "any model")
         arranged, self._given_positions = arrange(table)
+        require_plausible(arranged)
         self.assignment_ = TreatmentAssignment(arranged)
         return arranged
 

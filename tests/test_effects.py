@@ -11,7 +11,8 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 from noflite import AutoNoflite, assess, load
-from noflite.errors import WildValueWarning
+from noflite.data.outliers import is_wild
+from noflite.errors import InputError, WildValueWarning
 from noflite.models.auto.effects import posterior
 from noflite.models.auto.effects.posterior import TermPrior, sparse_posterior
 from noflite.models.auto.effects.stage import EffectStage
@@ -228,3 +229,51 @@ def test_copies_of_every_row_make_no_interval_narrower():
         low, high = quick(rows.x, rows.y, rows.t).effect_interval(table.x)
         widths.append(np.mean(high - low))
     assert 0.75 < widths[1] / widths[0] < 1.5
+
+
+def test_a_treatment_that_multiplies_a_skewed_outcome_is_not_underestimated():
+    ratios, covered = [], []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x, t = rng.normal(size=(1500, 4)), rng.random(1500) < 0.5
+        baseline = np.exp(0.7 * x[:, 0] + 0.4 * x[:, 1]) / 4
+        y = baseline * (1 + 0.5 * t) * rng.lognormal(-0.72, 1.2, 1500)
+        mean, variance = estimate(Observed(x, t, y), first_stage(x, np.full(1500, 0.5), *[1.25 * baseline] * 2))
+        ratios.append(mean.mean() / (0.5 * baseline.mean()))
+        covered.append(np.mean(np.abs(mean - 0.5 * baseline) < 1.96 * np.sqrt(variance)))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.17)
+    assert np.mean(covered) > 0.82  # short of 95%, as the shape of the proportion is only roughly known
+
+
+def test_one_extreme_outcome_makes_no_subgroup_of_its_own():
+    for seed in range(5):
+        table, first, _ = study(seed, lambda x: 0, rows=800)
+        table.y[0] += 40
+        assert estimate(table, first)[0].std() < 0.15
+
+
+def test_a_rare_arm_is_not_lent_the_other_arms_slope():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3))
+    t = rng.random(2000) < expit(-4 - 2.5 * x[:, 0])
+    y = np.where(t, 0, 2 + 1.5 * x[:, 0]) + rng.normal(size=2000)
+    assert rms(quick(x, y, t).outcome_distribution(x, 1).mean()) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        (lambda chance: {"propensity": 0.05}, "doesn't fit the arms"),
+        (lambda chance: {"propensity": 1 - chance}, "doesn't fit the arms"),
+        (lambda chance: {"sample_weight": np.r_[1e9, np.ones(399)]}, "100% of the total weight"),
+    ],
+)
+def test_a_design_that_cannot_be_right_is_refused(design, message):
+    table, first, _ = study(0, lambda x: 1, rows=400)
+    with pytest.raises(InputError, match=message):
+        quick(table.x, table.y, table.t, **design(first.propensity))
+
+
+@pytest.mark.parametrize(("code", "usual"), [(-999, np.linspace(25, 370, 400)), (9, np.arange(400) % 2)])
+def test_common_codes_for_missing_are_wild(code, usual):
+    assert np.flatnonzero(is_wild(np.r_[usual, [code] * 3])).tolist() == [400, 401, 402]

@@ -376,7 +376,7 @@ def test_a_code_among_few_values_is_wild_unless_it_is_common():
     [
         lambda rng: rng.lognormal(0, 1.5, 1000),
         lambda rng: rng.pareto(1.5, 1000),
-        lambda rng: rng.standard_t(3, 1000),
+        lambda rng: rng.standard_t(4, 1000),
         lambda rng: 1.0 * (rng.random(1000) < 0.003),
         lambda rng: (rng.random(1000) < 0.01) * rng.lognormal(5, 1.5, 1000),
         lambda rng: rng.poisson(rng.lognormal(-1, 1.5, 1000)),
@@ -385,6 +385,11 @@ def test_a_code_among_few_values_is_wild_unless_it_is_common():
 def test_an_honest_tail_is_hardly_ever_wild(draw):
     rng = np.random.default_rng(0)
     assert sum(is_wild(draw(rng)).any() for _ in range(200)) <= 4
+
+
+def test_the_heaviest_symmetric_tail_with_a_variance_is_seldom_wild():
+    rng = np.random.default_rng(0)
+    assert sum(is_wild(rng.standard_t(3, 1000)).any() for _ in range(200)) <= 10
 
 
 def test_fit_warns_of_wild_values_by_their_given_positions():

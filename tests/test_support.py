@@ -186,14 +186,30 @@ def test_widening_leaves_a_rare_arms_mean_where_it_is():
 
 
 def test_shared_noise_leaves_the_error_in_the_mean_effect():
-    rng = np.random.default_rng(0)
-    x, t = rng.normal(size=(1600, 4)), rng.random(1600) < 0.5
-    effect = 1 + np.sin(2 * x[:, 1])
-    y = x[:, 0] + t * effect + rng.normal(size=1600)
-    model = AutoNoflite(**QUICK).fit(x[:800], y[:800], treatment=t[:800])
-    low, high = model.effect_distribution(x[800:], rho=1).interval(0.9)
-    assert 0.8 < np.mean((low <= effect[800:]) & (effect[800:] <= high)) < 0.99
+    covered = []
+    for seed in range(6):  # the rows of one study err together
+        rng = np.random.default_rng(seed)
+        x, t = rng.normal(size=(1200, 4)), rng.random(1200) < 0.5
+        effect = 1 + np.sin(2 * x[:, 1])
+        y = x[:, 0] + t * effect + rng.normal(size=1200)
+        model = AutoNoflite(**QUICK).fit(x[:800], y[:800], treatment=t[:800])
+        low, high = model.effect_distribution(x[800:], rho=1).interval(0.9)
+        covered.append(np.mean((low <= effect[800:]) & (effect[800:] <= high)))
+    assert 0.8 < np.mean(covered) < 0.98
     assert model.effect_distribution([[0, 12, 0, 0]], rho=1).std() > y.std()
+
+
+def test_a_negated_cost_has_the_mirrored_distribution():
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(600, 2)), rng.random(600) < 0.5
+    cost = np.exp(0.7 * x[:, 0] + 0.3 * t + rng.normal(size=600))
+    plain, negated = (AutoNoflite(**QUICK).fit(x, sign * cost, treatment=t) for sign in (1, -1))
+    first, second = plain.outcome_distribution(x[:50], 1), negated.outcome_distribution(x[:50], 1)
+    assert_array_equal(second.cdf(0.0), 1)
+    assert_allclose(second.cdf(second.quantile(0.2)), 0.2, atol=1e-6)
+    assert np.median(np.abs(second.quantile([0.1, 0.7]) / first.quantile([0.9, 0.3]) + 1)) < 0.1
+    assert np.median(np.abs(second.log_prob(-cost[:50]) - first.log_prob(cost[:50]))) < 0.1
+    assert_allclose(negated.effect_distribution(x[:50]).mean(), negated.effect(x[:50]))
 
 
 def test_errors_that_grow_with_the_mean_are_no_sign_of_an_end():

@@ -3,9 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
+
 from noflite.arrays import Array
 from noflite.errors import InputError
 from noflite.observed import Observed
+
+_MOST_WEIGHT = 0.9
+_MOST_ERRORS = 6.0  # standard errors, which chance all but never gives
 
 KEYWORDS = {"sample_weight": "weight", "groups": "cluster", "propensity": "propensity"}
 """For each of these keywords of `fit`, the field of `Observed` that it fills, which is also the command's option."""
@@ -38,4 +43,28 @@ def require_honoured(table: Observed, honours: Collection[str], model: str) -> N
         if keyword not in honours:
             raise InputError(
                 f"{model} can't honour {keyword} (--{KEYWORDS[keyword]}). AutoNoflite (--model noflite_auto) can."
+            )
+
+
+def require_plausible(table: Observed) -> None:
+    """Raise an `InputError` if one row outweighs all the others, or the arms plainly contradict a given propensity."""
+    weight = np.ones(len(table)) if table.weight is None else table.weight
+    if (share := weight.max() / weight.sum()) > _MOST_WEIGHT:
+        raise InputError(
+            f"One row has {share:.0%} of the total weight, so the others would count for nothing. Check the weights."
+        )
+    if table.propensity is None:
+        return
+    # If the propensity is right, t - e has mean 0, also when it is multiplied by any function of e.
+    clusters = np.arange(len(table)) if table.cluster is None else table.cluster
+    for factor in (1.0, table.propensity - table.propensity.mean()):
+        total = (weight * factor * (table.t - table.propensity)).sum()
+        # The variance is the most that it could be, which it is if each cluster was assigned whole.
+        sds = np.bincount(clusters, np.abs(weight * factor) * np.sqrt(table.propensity * (1 - table.propensity)))
+        if abs(total) > _MOST_ERRORS * np.sqrt(sds @ sds) + 1:
+            treated, expected = (np.average(values, weights=weight) for values in (table.t, table.propensity))
+            raise InputError(
+                f"The propensity doesn't fit the arms. It averages {expected:.1%}, and {treated:.1%} of the rows are "
+                "treated. It must be each row's chance of the treated arm, not of the control, among the rows in this "
+                "table. Leave it out to have it estimated."
             )

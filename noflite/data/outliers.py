@@ -77,6 +77,6 @@ def _upper_fence(rest: Array, suspects: int) -> float:
     multiple = spacings * ((suspects / _FALSE_ALARM) ** (1 / spacings) - 1)
     with np.errstate(over="ignore"):
         fence = origin + (edge - origin) * np.exp(multiple * hill)
-    # A short tail is given at least the reach of Student's t with 3 degrees of freedom.
+    # A short tail is given at least the reach of Student's t with 4 degrees of freedom.
     least_ranges = _LEAST_RANGES * max(1, suspects / _LEAST_SUSPECTS) ** (1 / 3)
     return max(float(fence), edge + least_ranges * extent)

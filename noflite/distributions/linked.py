@@ -68,6 +68,7 @@ class Linked(Continuous):
         The softplus, log(1 + exp(z)), gives positive values. It is exponential well below `unit` and linear well above
         it. The logistic function, 1 / (1 + exp(-z)), gives values between 0 and `unit`.
     unit : float
+        A negative one reflects the distribution about 0.
 
     Examples
     --------
@@ -88,14 +89,14 @@ class Linked(Continuous):
         scaled = values / self.unit
         inside = link.inside(scaled)
         normal_scores, log_density = self.latent._evaluate(link.to_latent(inside))
-        log_density = log_density - np.log(self.unit * link.slope(inside))
+        log_density = log_density - np.log(abs(self.unit) * link.slope(inside))
         is_below, is_above = scaled <= 0, scaled >= link.top
         normal_scores = np.where(is_below, -np.inf, np.where(is_above, np.inf, normal_scores))
-        return normal_scores, np.where(is_below | is_above, -np.inf, log_density)
+        return np.sign(self.unit) * normal_scores, np.where(is_below | is_above, -np.inf, log_density)
 
     def _from_normal_scores(self, normal_scores: Array) -> Array:
         link = LINKS[self.link]
-        values = link.from_latent(self.latent._from_normal_scores(normal_scores))
+        values = link.from_latent(self.latent._from_normal_scores(np.sign(self.unit) * normal_scores))
         return self.unit * np.where(np.isfinite(normal_scores), link.inside(values), values)
 
     def _find_moments(self) -> Moments:

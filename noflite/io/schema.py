@@ -110,8 +110,8 @@ PARTS = {
     "stacking": Part("models.auto.stacking:Stacking", "weights groups trimmed"),
     "effect_stage": Part(
         "models.auto.effects.stage:EffectStage",
-        "modifiers level level_variance sparse proportion centres weights weight_covariance trust trust_outside noise_scale "
-        "noise_variance rows few_rows disagreement_factor parameters",
+        "modifiers level level_variance sparse proportion centres weights weight_covariance trust "
+        "trust_outside noise_scale noise_variance rows few_rows disagreement_factor parameters",
     ),
     "effect_stage.modifiers": Part("models.auto.effects.stage:Modifiers", "treated_share shift scale ranks"),
     "effect_stage.noise_scale": Part("models.auto.effects.noise_scale:NoiseScale", "coefficients rank_scales floor"),

@@ -60,8 +60,9 @@ class AutoNoflite(Estimator):
     without : sequence of str, default=()
         Ingredients to leave out, for ablations: the networks "index", "narrow" and "wide"; "pursuit", which is MARS;
         "products", which is the Π method; "ridge"; "per_arm", the regressions of each arm alone; "effect_stage",
-        without which the effect is the difference of the ensemble's means; "flows", without which the noise is normal; "uneven_noise",
-        without which it is the same for every row; and "widening", the epistemic variance of each arm's mean.
+        without which the effect is the difference of the ensemble's means; "flows", without which the noise is normal;
+        "uneven_noise", without which it is the same for every row; and "widening", the epistemic variance of each
+        arm's mean.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where the networks train. "auto" is the CPU.
     n_jobs : int, optional

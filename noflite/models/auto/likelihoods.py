@@ -214,7 +214,7 @@ class Transformed(ContinuousLikelihood):
     @classmethod
     def fit(cls, table: Observed, means: Means, shift: float, scale: float, link: str, unit: float) -> Transformed:
         """Estimate the scales under this `link` and `unit`. The other parameters are those of `fit_likelihood`."""
-        limits = mean_limits(table, shift + scale * own_arm(means.arms, table), (0, unit * LINKS[link].top))
+        limits = mean_limits(table, shift + scale * own_arm(means.arms, table), _ends(link, unit))
         latent_sd = _latent(table.y, link, unit).std()
         fitted = cls(shift, scale, link, unit, limits, np.full(2, latent_sd / 2), WIDEST_LATENT * latent_sd)
         for _ in range(_SCALE_ROUNDS):  # the centres depend on the scales, and the scales on the centres
@@ -225,8 +225,8 @@ class Transformed(ContinuousLikelihood):
 
     @property
     def ends(self) -> tuple[float, float]:
-        """0, and `unit` or infinity."""
-        return 0.0, self.unit * LINKS[self.link].top
+        """0, and `unit` or infinity. They are reflected if `unit` is negative."""
+        return _ends(self.link, self.unit)
 
     def project(self, means: Array) -> Array:
         """Give standardised means in the outcome's units, clipped to `mean_limits`."""
@@ -244,7 +244,8 @@ class Transformed(ContinuousLikelihood):
         """Give log(de / dy) at each outcome, which turns the noise's log-density into the outcome's."""
         link = LINKS[self.link]
         scales = own_arm(self._latent_scales(self.arm_scales, means.widening), table)
-        return -np.log(self.unit * scales * link.slope(link.from_latent(_latent(table.y, self.link, self.unit))))
+        slopes = link.slope(link.from_latent(_latent(table.y, self.link, self.unit)))
+        return -np.log(abs(self.unit) * scales * slopes)
 
     def _latent_scales(self, arm_scales: Array, widening: Array) -> Array:
         return np.minimum(arm_scales * widening, np.maximum(arm_scales, self.widest))
@@ -285,9 +286,15 @@ def mean_limits(table: Observed, means: Array, ends: tuple[float, float]) -> Arr
     return limits
 
 
+def _ends(link: str, unit: float) -> tuple[float, float]:
+    far_end = unit * LINKS[link].top
+    return min(0.0, far_end), max(0.0, far_end)
+
+
 def _latent(y: Array, link: str, unit: float) -> Array:
     """Apply a link. An outcome at an end of the support counts as the nearest one inside it."""
     top = LINKS[link].top
-    inside = y[(y > 0) & (y < unit * top)] / unit
+    scaled = y / unit
+    inside = scaled[(scaled > 0) & (scaled < top)]
     low, high = max(inside.min(), _NEAREST_TO_AN_END), min(inside.max(), top - _NEAREST_TO_AN_END)
-    return LINKS[link].to_latent((y / unit).clip(low, high))
+    return LINKS[link].to_latent(scaled.clip(low, high))

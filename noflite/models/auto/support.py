@@ -42,9 +42,10 @@ def fit_likelihood(table: Observed, means: Means, shift: float, scale: float) ->
         `OrderedProbit` if the outcome has point masses. `Transformed` if it comes within one SD of 0, 1 or 100 without
         passing it, and the residuals show that end to be more than chance. Otherwise `Additive`.
     """
-    if _has_point_masses(table.y):
+    sign = -1 if table.y.max() <= 0 else 1  # a cost is negated to make higher better, and then has the mirrored support
+    if _has_point_masses(sign * table.y):
         return OrderedProbit.fit(table, means, shift, scale)
-    if links := _plausible_links(table.y):
+    if links := [(link, sign * unit) for link, unit in _plausible_links(sign * table.y)]:
         rows = sample_rows(len(table), _ROWS_TO_CHOOSE)
         if link := _choose_link(links, table[rows], means[rows], shift, scale):
             fitted = Transformed.fit(table, means, shift, scale, *link)
@@ -86,7 +87,7 @@ def _choose_link(
     """
     fits = [Transformed.fit(table, means, shift, scale, *link) for link in links]
     # The flow starts from normal noise, so among links with one support the best has the most normal residuals.
-    fits.sort(key=lambda fit: (fit.ends[1], -_normal_log_likelihood(fit, table, means)))
+    fits.sort(key=lambda fit: (fit.ends[1] - fit.ends[0], -_normal_log_likelihood(fit, table, means)))
     additive = Additive.fit(table, means, shift, scale)
     scores = [_log_likelihood(fit, table, means) for fit in fits]
     additive_score = _log_likelihood(additive, table, means)

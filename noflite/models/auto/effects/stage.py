@@ -67,8 +67,8 @@ class EffectStage:
     """Each row's mean effect, and its epistemic variance.
 
     The effect is ``level + weights @ (candidates(x) - centres)``. The candidates are one or two sparse estimates, an
-    effect in proportion to the noise's scale, and last the ensemble's own. Where neither arm's residuals can speak, for want of overlap, it moves towards the
-    ensemble's as far as that is trusted a priori.
+    effect in proportion to the noise's scale, and last the ensemble's own. Where the residuals can't speak, for want of
+    overlap, it moves towards the ensemble's as far as that is trusted a priori.
 
     Attributes
     ----------
