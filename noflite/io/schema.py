@@ -113,7 +113,7 @@ PARTS = {
         "modifiers level level_variance sparse proportion centres weights weight_covariance trust "
         "trust_outside noise_scale noise_variance rows few_rows disagreement_factor parameters",
     ),
-    "effect_stage.modifiers": Part("models.auto.effects.stage:Modifiers", "treated_share shift scale ranks"),
+    "effect_stage.modifiers": Part("models.auto.effects.modifiers:Modifiers", "treated_share shift scale ranks"),
     "effect_stage.noise_scale": Part("models.auto.effects.noise_scale:NoiseScale", "coefficients rank_scales floor"),
     "effect_stage.ranks": Part("models.auto.effects.basis:Ranks", "knots ranks"),
     "effect_stage.sparse": Part("models.auto.effects.sparse:SparseEffect", "terms centres coefficients root"),

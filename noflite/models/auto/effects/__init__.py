@@ -5,7 +5,7 @@ effect is estimated again, from the out-of-fold residuals of the outcome and of 
 
 - `residuals`, the regression of one residual on the other, which is the R-learner (Nie and Wager, 2021);
 - `noise_scale`, by which its rows are weighted;
-- `basis`, the terms from which a varying effect may be made;
+- `modifiers` and `basis`, the columns and the terms from which a varying effect may be made;
 - `posterior`, which averages over sparse sets of terms;
 - `sparse`, which joins those into one estimate of how the effect varies;
 - `weighing`, which weighs such estimates against the ensemble's own and against a proportional effect;

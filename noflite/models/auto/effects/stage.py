@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from noflite.arrays import Array
-from noflite.distributions.base import blocks
-from noflite.models.auto.effects.basis import Ranks
+from noflite.models.auto.effects.modifiers import Modifiers
 from noflite.models.auto.effects.noise_scale import NoiseScale
 from noflite.models.auto.effects.residuals import Residuals
 from noflite.models.auto.effects.sparse import Search, SparseEffect
 from noflite.models.auto.effects.weighing import average_effect, chance_of_multiplying, trust_in_ensemble, weigh
+from noflite.models.auto.ensemble import ROWS_AT_ONCE
 from noflite.models.auto.first_stage import FirstStage
 from noflite.models.auto.weighting import effective_rows, weights_of
 from noflite.observed import Observed
@@ -22,44 +22,7 @@ _SEARCHED_CELLS = 2_000_000
 _LEAST_NOISE = 1e-3  # in SDs of the outcome, which keeps the priors from vanishing where there is no noise
 _POINT_MASS = 0.15  # the share of each arm that makes a value a point mass
 _ROBUST_GAIN = 0.95  # the robust estimate is made only if its noise has under this share of the plain one's variance
-
 _CHANCE_PARAMETERS = 20.0  # by chance alone, the ensemble's effect varies as one with this many parameters would
-
-
-@dataclass(frozen=True)
-class Modifiers:
-    """What the effect may vary with: each feature, and last the prognosis, which is the outcome expected of a row.
-
-    Attributes
-    ----------
-    treated_share : float
-        The prognosis takes every row to be treated with this probability.
-    shift, scale : float
-        They standardise the prognosis.
-    ranks : Ranks
-    """
-
-    treated_share: float
-    shift: float
-    scale: float
-    ranks: Ranks
-
-    @classmethod
-    def fit(cls, first: FirstStage, treated_share: float) -> Modifiers:
-        """Learn their scales from the training rows."""
-        prognosis = first.mean_outcome(treated_share)
-        unranked = cls(treated_share, float(prognosis.mean()), float(prognosis.std()) + 1e-9, Ranks([], []))
-        return cls(treated_share, unranked.shift, unranked.scale, Ranks.fit(unranked._inputs(first)))
-
-    def __call__(self, first: FirstStage) -> tuple[Array, Array]:
-        """Give their clipped values and their ranks, each of shape (rows, features + 1)."""
-        inputs = self._inputs(first)
-        return self.ranks.clipped(inputs), self.ranks(inputs)
-
-    def _inputs(self, first: FirstStage) -> Array:
-        prognosis = (first.mean_outcome(self.treated_share) - self.shift) / self.scale
-        # Rounded, so that a column's units can't show in the last digits.
-        return np.column_stack([first.features, prognosis]).astype(np.float32).astype(float)
 
 
 @dataclass(frozen=True)
@@ -148,9 +111,8 @@ class EffectStage:
         proportion = residuals.average(start) / residuals.average(scale)
         candidates = np.column_stack([*variations, proportion * scale, first.effect])
         centres = residuals.average(candidates)
-        chance_variance = _CHANCE_PARAMETERS / (rows * np.average((table.t - propensity) ** 2, weights=weights))
-        relative_variance = float(first.effect.var()) / unit**2
-        relative_sd = relative_variance / np.sqrt(relative_variance + chance_variance)
+
+        relative_sd = _relative_sd(first.effect / unit, rows * np.average((table.t - propensity) ** 2, weights=weights))
         trust = trust_in_ensemble(relative_sd * _agreement(first) ** 2)
         multiplies = chance_of_multiplying(residuals, residuals.average(start) + variations[-1])
         mix, mix_covariance = weigh(residuals, candidates - centres, start, trust, multiplies)
@@ -241,9 +203,16 @@ def _fit_sparse(
 
 def _predict_sparse(estimate: SparseEffect, inputs: Array, ranks: Array) -> tuple[Array, Array]:
     mean, variance = np.empty((2, len(inputs)))
-    for rows in blocks(len(inputs), 8):
+    for start in range(0, len(inputs), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
         mean[rows], variance[rows] = estimate.predict(inputs[rows], ranks[rows])
     return mean, variance
+
+
+def _relative_sd(effect: Array, information: float) -> float:
+    """Give the SD of an effect in units of the noise's, shrunk as far as chance could explain it in such a study."""
+    variance = float(effect.var())
+    return variance / float(np.sqrt(variance + _CHANCE_PARAMETERS / information))
 
 
 def _agreement(first: FirstStage) -> float:
