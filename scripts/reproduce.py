@@ -84,8 +84,6 @@ def weak_effects() -> Iterator[Part]:
     jobs = [f"model={name}" for name in ("constant", "bcf", "causal_forest", "noflite_auto")]
     for name in ("planted", "acic2017", "realcause_psid"):
         yield Part(f"dataset={name}", jobs)
-    yield Part("dataset=twins replications=2", jobs)
-    yield Part(f"dataset=varied_sim {_replications(range(120, 138))}", jobs)  # weak confounders, and other supports
 
 
 def ablations() -> Iterator[Part]:

@@ -7,7 +7,7 @@ from scipy import optimize, sparse, special, stats
 
 from noflite import AutoNoflite, assess, load
 from noflite.errors import InputError, NofliteError
-from noflite.models.auto.learners import LEARNERS, Learner, networks
+from noflite.models.auto.learners import LEARNERS, Learner, networks, per_arm
 from noflite.models.auto.stacking import Stacking, simplex_weights
 
 
@@ -55,16 +55,18 @@ def test_products_are_not_sought_where_the_pursuit_earns_nothing():
     assert ("pursuit" in model.learner_weights_, "products" in model.learner_weights_) == (True, False)
 
 
-def test_the_wide_networks_need_many_rows_unless_they_are_the_only_ones(make_table, monkeypatch):
+def test_a_long_table_gets_the_wide_networks_and_no_regressions_of_each_arm(make_table, monkeypatch):
     def learners(*without):
-        model = AutoNoflite(effort=0.01, without=["narrow", "pursuit", "products", *without], n_jobs=1, random_state=0)
+        model = AutoNoflite(effort=0.01, without=["index", "pursuit", "products", *without], n_jobs=1, random_state=0)
         return list(model.fit(table.x, table.y, treatment=table.t).learner_weights_)
 
     table = make_table(60)
-    assert learners() == ["index", "ridge"]
-    assert learners("index") == ["wide", "ridge"]
+    assert learners() == ["narrow", "ridge", "per_arm"]
+    assert learners("narrow") == ["wide", "ridge", "per_arm"]
     monkeypatch.setattr(networks, "_ROWS_FOR_WIDE", 60)
-    assert learners() == ["index", "wide", "ridge"]
+    monkeypatch.setattr(per_arm, "_LARGE_ARM", 10)
+    assert learners() == ["wide", "ridge"]
+    assert learners("wide") == ["narrow", "ridge"]
 
 
 def test_pure_noise_gives_no_effect_and_no_false_confidence():

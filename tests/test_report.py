@@ -154,7 +154,9 @@ def test_a_folder_where_nothing_could_run_still_reports(capsys):
 
 
 @pytest.mark.parametrize(
-    "folder", [COMMITTED, COMMITTED / "unseen_acic", COMMITTED / "ablations"], ids=lambda p: p.name
+    "folder",
+    [COMMITTED, COMMITTED / "unseen_acic", COMMITTED / "weak_effects", COMMITTED / "ablations"],
+    ids=lambda p: p.name,
 )
 def test_the_committed_report_follows_from_the_committed_scores(folder):
     shutil.copytree(folder / "scores", "out/scores")

@@ -133,5 +133,5 @@ def fit_ensemble(
             names += fits[0].member_names(len(predictions))
             out_of_fold = np.concatenate([out_of_fold, predictions])
     if not fitted:
-        raise Diverged("Every member of the ensemble diverged.")
+        raise Diverged("Every member of the ensemble diverged, or was skipped for this table.")
     return Ensemble(screens, fitted, names, limits), out_of_fold

@@ -118,8 +118,10 @@ class Search:
             terms, values, priors = self._screen([response, noise])
 
             centres = residuals.average(values.T)
-            scales = np.maximum(values.std(axis=1), 1e-9) / self._unit
-            values = (values - centres[:, np.newaxis]) / scales[:, np.newaxis]
+            variances = np.einsum("tr,tr->t", values, values) / len(residuals) - values.mean(axis=1) ** 2
+            scales = np.sqrt(np.maximum(variances, 1e-18)) / self._unit
+            values -= centres[:, np.newaxis]
+            values /= scales[:, np.newaxis]
             usable = self._is_usable(values, noise)
             terms, values, centres, scales, priors = (part[usable] for part in (terms, values, centres, scales, priors))
 

@@ -17,7 +17,7 @@ from noflite.models.auto.first_stage import FirstStage
 from noflite.models.auto.weighting import effective_rows, weights_of
 from noflite.observed import Observed
 
-_SEARCHED_ROWS = 30_000
+_SEARCHED_ROWS = 20_000
 _SEARCHED_CELLS = 2_000_000
 _LEAST_NOISE = 1e-3  # in SDs of the outcome, which keeps the priors from vanishing where there is no noise
 _POINT_MASS = 0.15  # the share of each arm that makes a value a point mass

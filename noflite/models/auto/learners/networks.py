@@ -22,7 +22,7 @@ from noflite.training.stack import Weights
 from noflite.training.trainer import complete_groups, train
 
 _BATCH = 1024
-_ROWS_FOR_WIDE = 6000  # on fewer rows the wide networks add nothing to the others
+_ROWS_FOR_WIDE = 6000  # on fewer rows the wide networks add nothing to the narrow ones
 _PADDING = 32  # folds whose sizes differ by a row are padded to one size, so that they train together
 
 
@@ -174,11 +174,8 @@ class Networks(Learner):
     @classmethod
     def fit_folds(cls, tables: Sequence[Observed], options: Options) -> list[Self]:
         """Train every member on every fold. A member that diverges in any fold is left out of all."""
-        names = [name for name in DESIGNS if name not in options.without]
-        if options.rows < _ROWS_FOR_WIDE and names != ["wide"]:
-            names = [name for name in names if name != "wide"]
-        designs = [(name, design) for name in names for design in DESIGNS[name]]
-        steps = max(10, round(600 * options.effort * np.clip(options.rows / 2000, 1, 25) ** 0.5))
+        designs = _designs(options)
+        steps = _steps(options)
         members: list[Member] = []  # to the trainer, each fold's fit of a design is a member
         for _, design in designs:
             for table in tables:
@@ -213,6 +210,20 @@ class Networks(Learner):
 
     def _member_count(self, name: str) -> int:
         return len(self.weights[name]["head.out"])
+
+
+def _designs(options: Options) -> list[tuple[str, Design]]:
+    """Give a short table the narrow networks and a long one the wide, or either whichever kind isn't left out."""
+    names = [name for name in DESIGNS if name not in options.without]
+    if "narrow" in names and "wide" in names:
+        names.remove("narrow" if options.rows >= _ROWS_FOR_WIDE else "wide")
+    return [(name, design) for name in names for design in DESIGNS[name]]
+
+
+def _steps(options: Options) -> int:
+    """Give 600 steps up to 2,000 rows, growing with the root of the rows to 6,000, and more slowly to 50,000."""
+    growth = np.clip(options.rows / 2000, 1, 3) ** 0.5 * np.clip(options.rows / 6000, 1, 25 / 3) ** 0.4
+    return max(10, round(600 * options.effort * growth))
 
 
 def _stacked(members: list[Weights]) -> Weights:

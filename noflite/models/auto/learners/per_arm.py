@@ -6,6 +6,7 @@ That is right if the effect is simple, and wrong if the treated outcome depends 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from noflite.models.auto.weighting import weights_of
 from noflite.observed import Observed
 
 _FITTED_ROWS = 5000  # of each arm
+_LARGE_ARM = 1800
 _EFFORT_SHARE = 0.25
 _MARS_MEMBERS = 2  # the larger two of its three models
 _PENALTIES = np.logspace(-1, 5, 25)
@@ -48,6 +50,11 @@ class PerArm(Learner):
         options = replace(options, effort=_EFFORT_SHARE * options.effort)
         splines = [MARS.fit(replace(arm, t=np.zeros(len(arm), bool)), options) for arm in arms]
         return cls(np.array(intercepts), np.column_stack(coefficients), splines)
+
+    @classmethod
+    def fit_folds(cls, tables: Sequence[Observed], options: Options) -> list[PerArm]:
+        """Fit to each fold, unless both arms are so large that the other learners can tell their shapes apart."""
+        return super().fit_folds(tables, options) if min(tables[0].arm_sizes) <= _LARGE_ARM else []
 
     def predict(self, x: Array) -> Array:
         """Predict each member's mean in both arms, as an array of shape (members, rows, 2)."""
