@@ -128,15 +128,30 @@ def test_spending_that_is_mostly_zero():
     def buys(x, t):
         return special.expit(x[:, 0] + t - 1.5)
 
-    model, x = fitted(
-        lambda x, t: lambda rng: (rng.random(len(t)) < buys(x, t)) * rng.lognormal(3, 0.7, len(t)), rows=2000
-    )
+    best_estimates = []
+
+    def spending(x, t):
+        def draw(rng):
+            y = (rng.random(len(t)) < buys(x, t)) * rng.lognormal(3, 0.7, len(t))
+            # The doubly robust estimate with the true means and propensity, which shares this sample's luck.
+            control, treated, chance = (
+                np.exp(3.245) * buys(x, 0),
+                np.exp(3.245) * buys(x, 1),
+                special.expit(x[:, 0] / 2),
+            )
+            corrections = np.where(t, (y - treated) / chance, (control - y) / (1 - chance))
+            best_estimates.append(np.mean(treated - control + corrections))
+            return y
+
+        return draw
+
+    model, x = fitted(spending, rows=2000)
     distribution = model.outcome_distribution(x, 1)
     assert (distribution.cdf(-1e-6) == 0).all()
     assert np.abs(distribution.cdf(0) - (1 - buys(x, 1))).mean() < 0.06
     assert np.abs(distribution.cdf(20) - (1 - buys(x, 1) / 2)).mean() < 0.05
     # The average effect's standard error is about 0.9.
-    assert_allclose(model.effect(x).mean(), np.exp(3.245) * (buys(x, 1) - buys(x, 0)).mean(), atol=1.8)
+    assert_allclose(model.effect(x).mean(), best_estimates[0], atol=1.2)
 
 
 @pytest.mark.parametrize("counts", [True, False])

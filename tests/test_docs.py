@@ -131,23 +131,25 @@ def test_a_broken_link_or_a_wrong_parameter_fails_the_site(link, parameter, name
 
 
 def test_every_figure_in_the_readme_follows_from_the_committed_scores():
-    paper, unseen = (Results.read(ROOT / folder).individuals for folder in ("results", "results/unseen_acic"))
-    columns = [(paper, "ihdp"), (unseen, "acic2016")]
+    folders = ("results", "results/unseen_acic", "results/weak_effects")
+    paper, unseen, weak = (Results.read(ROOT / folder).individuals for folder in folders)
+    columns = [(paper, "ihdp"), (unseen, "acic2016"), (weak, "acic2017"), (weak, "planted")]
     errors = [results.values(data, "sqrt_pehe") for results, data in columns]
-    others = [error.drop(columns=["noflite_auto", "oracle"]).mean() for error in errors]
+    others = [error.drop(columns=["noflite_auto", "oracle"], errors="ignore").mean() for error in errors]
 
     def seconds(method):
         made = [entry.cell.made for entry in paper.entries if (entry.data, entry.method) == ("ihdp", method)]
         return np.median([part["fit_seconds"] for part in made])
 
+    years = [], [2016], [2017], []
     expected = [
-        *(f"{number}" for error, year in zip(errors, ([], [2016]), strict=True) for number in (*year, len(error))),
+        *(f"{number}" for error, year in zip(errors, years, strict=True) for number in (*year, len(error))),
         *(f"{error['noflite_auto'].mean():.2f}" for error in errors),
-        *(f"{other.min():.2f} ({other.idxmin().upper()})" for other in others),
-        "90",
-        *(f"{100 * results.values(data, 'coverage')['noflite_auto'].mean():.0f}" for results, data in columns),
+        *(f"{other.min():.2f} ({other.idxmin().replace('_', ' ')})" for other in others),
+        "95",
+        *(f"{100 * results.values(data, 'cate_coverage')['noflite_auto'].mean():.0f}" for results, data in columns),
         f"{seconds('noflite'):.2f}",
         f"{seconds('noflite_auto'):.1f}",
     ]
     section = (ROOT / "README.md").read_text().partition("## Accuracy and speed")[2].partition("\n## ")[0]
-    assert re.findall(r"\d+(?:\.\d+)?(?: \(\w+\))?", section) == expected
+    assert re.findall(r"\d+(?:\.\d+)?(?: \([\w ]+\))?", section.lower()) == expected
