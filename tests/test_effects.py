@@ -15,7 +15,9 @@ from noflite.data.outliers import is_wild
 from noflite.errors import InputError, WildValueWarning
 from noflite.models.auto.effects import posterior
 from noflite.models.auto.effects.posterior import TermPrior, sparse_posterior
+from noflite.models.auto.effects.residuals import Residuals
 from noflite.models.auto.effects.stage import EffectStage
+from noflite.models.auto.effects.weighing import factor_on_proportional
 from noflite.models.auto.first_stage import FirstStage
 from noflite.observed import Observed
 
@@ -277,3 +279,13 @@ def test_a_design_that_cannot_be_right_is_refused(design, message):
 @pytest.mark.parametrize(("code", "usual"), [(-999, np.linspace(25, 370, 400)), (9, np.arange(400) % 2)])
 def test_common_codes_for_missing_are_wild(code, usual):
     assert np.flatnonzero(is_wild(np.r_[usual, [code] * 3])).tolist() == [400, 401, 402]
+
+
+@pytest.mark.parametrize("true_factor", [0.3, 1.0])
+def test_a_proportional_part_is_reconciled_with_the_unweighted_average(true_factor):
+    rng = np.random.default_rng(0)
+    scale = rng.choice([0.5, 3.0], 40_000, p=[0.8, 0.2])
+    treatment, proportional = rng.choice([-0.5, 0.5], 40_000), 2 * (scale - 0.5)
+    outcome = treatment * true_factor * proportional + scale * rng.normal(size=40_000)
+    residuals = Residuals(outcome / scale, treatment / scale, np.ones(40_000), None, 1 / scale[:, np.newaxis])
+    assert factor_on_proportional(residuals, proportional, proportional, scale) == pytest.approx(true_factor, abs=0.05)

@@ -11,7 +11,13 @@ from noflite.models.auto.effects.modifiers import Modifiers
 from noflite.models.auto.effects.noise_scale import NoiseScale
 from noflite.models.auto.effects.residuals import Residuals
 from noflite.models.auto.effects.sparse import Search, SparseEffect
-from noflite.models.auto.effects.weighing import average_effect, chance_of_multiplying, trust_in_ensemble, weigh
+from noflite.models.auto.effects.weighing import (
+    average_effect,
+    chance_of_multiplying,
+    factor_on_proportional,
+    trust_in_ensemble,
+    weigh,
+)
 from noflite.models.auto.ensemble import ROWS_AT_ONCE
 from noflite.models.auto.first_stage import FirstStage
 from noflite.models.auto.weighting import effective_rows, weights_of
@@ -111,13 +117,16 @@ class EffectStage:
         proportion = residuals.average(start) / residuals.average(scale)
         candidates = np.column_stack([*variations, proportion * scale, first.effect])
         centres = residuals.average(candidates)
+        centred = candidates - centres
 
         relative_sd = _relative_sd(first.effect / unit, rows * np.average((table.t - propensity) ** 2, weights=weights))
         trust = trust_in_ensemble(relative_sd * _agreement(first) ** 2)
         multiplies = chance_of_multiplying(residuals, residuals.average(start) + variations[-1])
-        mix, mix_covariance = weigh(residuals, candidates - centres, start, trust, multiplies)
-        variation = (candidates - centres) @ mix
-        level, level_variance = average_effect(residuals, variation + residuals.average(start), unit)
+        mix, mix_covariance = weigh(residuals, centred, start, trust, multiplies)
+        effect = residuals.average(start) + centred @ mix
+        effect += residuals.slope(residuals.plain_noise(effect))[0]
+        mix[-2] *= factor_on_proportional(residuals, effect, mix[-2] * centred[:, -2], scale)
+        level, level_variance = average_effect(residuals, residuals.average(start) + centred @ mix, unit)
         stage = cls(
             modifiers=modifiers,
             level=level,

@@ -23,6 +23,7 @@ _MULTIPLIES = 0.15  # the prior probability that the treatment multiplies the ou
 _PROPORTIONALITIES = {0.5: 0.2, 1.0: 0.4, 1.5: 0.25, 2.5: 0.15}  # and then, the weight of the proportional estimate
 _SPREAD_CHANGES = np.array([0.5, 1.0, 2.0, 4.0])  # and the log of its factor on the spread, over the effect in SDs
 _CAPPED_LEVEL = 0.99
+_FACTOR_SD = 0.5
 
 _LEVEL_SCALES = {0.25: 0.5, 1.0: 0.3, 100.0: 0.2}  # the average effect's prior SD, in units of the noise's
 
@@ -101,6 +102,31 @@ def weigh(
     posterior = softmax(log_likelihoods + np.log(np.concatenate(priors) + 1e-300))
     mean = posterior @ grid
     return mean, ((grid - mean).T * posterior) @ (grid - mean)
+
+
+def factor_on_proportional(residuals: Residuals, effect: Array, proportional: Array, scale: Array) -> float:
+    """Give the factor on the effect's proportional part that reconciles the effect with the plain average.
+
+    The weighted R-loss hardly sees the noisiest rows, where that part is largest, so a wrong shape would go unchecked.
+    The unweighted regression does see them. The factor has a normal prior about 1, which that regression updates.
+
+    Parameters
+    ----------
+    residuals : Residuals
+    effect, proportional : ndarray of shape (rows,)
+        The mean effects, and the centred part of them that is in proportion to the noise.
+    scale : ndarray of shape (rows,)
+        The noise's relative size.
+
+    Returns
+    -------
+    float
+    """
+    noise, unweighting = residuals.plain_noise(effect), scale**2
+    score = (residuals.weight * residuals.treatment * unweighting) @ noise
+    variance = residuals.dispersion(noise, unweighting) * (residuals.information @ unweighting**2)
+    sensitivity = (residuals.information * unweighting) @ proportional
+    return max(float(1 + score * sensitivity / (sensitivity**2 + variance / _FACTOR_SD**2)), 0.0)
 
 
 def average_effect(residuals: Residuals, effect: Array, unit: float) -> tuple[float, float]:
