@@ -1,5 +1,6 @@
 """Any two numbers in one column may be compared, or one of them is plainly set apart."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -236,12 +237,15 @@ def test_what_a_run_says_before_it_fits(planned, words):
     assert [words in line for line in lines] == ([True] if words else [])
 
 
-@pytest.mark.parametrize(("override", "tag"), [("replications=2", "newer code"), ("metrics.draws=50", "50 draws")])
+# Which code the label names depends on what has been edited since the scores were committed.
+@pytest.mark.parametrize(
+    ("override", "tag"), [("replications=2", "newer (data set |metric )?code"), ("metrics.draws=50", "50 draws")]
+)
 def test_a_smaller_run_hides_none_of_the_committed_scores(override, tag, capsys):
     shutil.copytree(Path(__file__).parents[1] / "results/scores/edu_sim", "out/scores/edu_sim")
     before = summarise(results(), "edu_sim", "sqrt_pehe")
     assert main(["run", "dataset=edu_sim", "model=constant", override, "out=out"]) == 0
-    assert capsys.readouterr().out.startswith(f"This run will be set apart as constant [{tag}")
+    assert re.match(rf"This run will be set apart as constant \[{tag}", capsys.readouterr().out)
     after = summarise(results(), "edu_sim", "sqrt_pehe")
     (added,) = set(after) - set(before)
     assert after.pop(added).apart
