@@ -41,7 +41,7 @@ class Residuals:
         The sampling weights.
     cluster : ndarray of int or None
     adjusters : ndarray of shape (rows, adjusters)
-        Functions of x, which `scores` removes from the noise. The first is the intercept.
+        Functions of x, which `plain_noise` and `robust_noise` remove from the noise. The first is the intercept.
     """
 
     outcome: Array
@@ -104,6 +104,10 @@ class Residuals:
     def noise(self, effect: Array) -> Array:
         """Give what these mean effects leave of each row's outcome."""
         return self.outcome - self.treatment * effect
+
+    def scores(self, values: Array) -> Array:
+        """Give each row's part in the weighted regression of these values on the treatment's residual."""
+        return self.weight * self.treatment * values
 
     def dispersion(self, noise: Array, direction: Array | float = 1.0) -> float:
         """Give the noise's variance, as it bears on the coefficient of one term of the effect.

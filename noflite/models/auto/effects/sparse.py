@@ -126,7 +126,7 @@ class Search:
             terms, values, centres, scales, priors = (part[usable] for part in (terms, values, centres, scales, priors))
 
             design = values * np.sqrt(residuals.information / dispersion)
-            moments = values @ (residuals.weight * residuals.treatment * response) / dispersion
+            moments = values @ residuals.scores(response) / dispersion
             mean, covariance = sparse_posterior(design @ design.T, moments, _term_prior(terms, priors), rng)
             variation = mean @ values
             effect = residuals.average(effect) + variation
@@ -134,7 +134,7 @@ class Search:
         used = np.diag(covariance) > 0
         root = _root(covariance[np.ix_(used, used)])
         # The posterior mean moves with a row's score in proportion to the posterior variance at that row.
-        scores = residuals.weight * residuals.treatment * (response - residuals.treatment * variation) / dispersion
+        scores = residuals.scores(response - residuals.treatment * variation) / dispersion
         left_out = variation - _own_influence(root.T @ values[used], scores, residuals)
         fitted = SparseEffect(terms[used], centres[used], mean[used] / scales[used], root / scales[used, np.newaxis])
         return SparseFit(fitted, left_out)
@@ -148,7 +148,7 @@ class Search:
 
         curve_evidence, product_evidence = [], []
         for response in responses:
-            scores = residuals.weight * residuals.treatment * response
+            scores = residuals.scores(response)
             scores -= residuals.information * scores.sum() / residuals.information.sum()
             scores = (scores / np.sqrt(residuals.dispersion(response))).astype(np.float32)
             curve_evidence.append((self._curves @ scores) ** 2 / (2 * self._curves_information))
@@ -178,14 +178,14 @@ class Search:
         squares = np.square(values)
         information = squares @ residuals.information
         is_visible = information > _LEAST_VISIBILITY * self._unit**2 * residuals.information.sum()
-        score_squares = np.square(residuals.weight * residuals.treatment * noise)
+        score_squares = np.square(residuals.scores(noise))
         usual = information * score_squares.sum() / residuals.information.sum()
         return is_visible & (squares @ score_squares <= _MOST_INFLATION * usual)
 
 
 def _capped(noise: Array, residuals: Residuals) -> Array:
     """Clip the noise of any row that would hold much of all the evidence, since a few terms could single it out."""
-    sizes = np.abs(residuals.weight * residuals.treatment * noise)
+    sizes = np.abs(residuals.scores(noise))
     most = np.sqrt(max(_MOST_SHARE, _MOST_ROWS_WORTH / len(sizes)) * (sizes @ sizes)) + 1e-300
     return noise / np.maximum(sizes / most, 1)
 

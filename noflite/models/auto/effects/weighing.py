@@ -94,7 +94,7 @@ def weigh(
 
     noise = residuals.plain_noise(start)
     response = noise + residuals.treatment * start
-    moments = (residuals.weight * residuals.treatment * response) @ candidates
+    moments = residuals.scores(response) @ candidates
     gram = (candidates.T * residuals.information) @ candidates
     # The noise may be louder just where the candidates differ.
     dispersion = (residuals.dispersion(noise) + residuals.dispersion(noise, candidates[:, -1] - candidates[:, 0])) / 2
@@ -123,7 +123,7 @@ def factor_on_proportional(residuals: Residuals, effect: Array, proportional: Ar
     float
     """
     noise, unweighting = residuals.plain_noise(effect), scale**2
-    score = (residuals.weight * residuals.treatment * unweighting) @ noise
+    score = residuals.scores(unweighting) @ noise
     variance = residuals.dispersion(noise, unweighting) * (residuals.information @ unweighting**2)
     sensitivity = (residuals.information * unweighting) @ proportional
     return max(float(1 + score * sensitivity / (sensitivity**2 + variance / _FACTOR_SD**2)), 0.0)

@@ -213,7 +213,10 @@ class Networks(Learner):
 
 
 def _designs(options: Options) -> list[tuple[str, Design]]:
-    """Give a short table the narrow networks and a long one the wide, or either whichever kind isn't left out."""
+    """Choose the members: the narrow networks for a short table, and the wide ones for a long table.
+
+    If ``without`` leaves out one of those two kinds, the other is used whatever the table's length.
+    """
     names = [name for name in DESIGNS if name not in options.without]
     if "narrow" in names and "wide" in names:
         names.remove("narrow" if options.rows >= _ROWS_FOR_WIDE else "wide")

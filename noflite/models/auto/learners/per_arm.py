@@ -18,7 +18,7 @@ from noflite.models.auto.weighting import weights_of
 from noflite.observed import Observed
 
 _FITTED_ROWS = 5000  # of each arm
-_LARGE_ARM = 1800
+_LARGE_ARM = 1800  # in one fold's training rows
 _EFFORT_SHARE = 0.25
 _MARS_MEMBERS = 2  # the larger two of its three models
 _PENALTIES = np.logspace(-1, 5, 25)
